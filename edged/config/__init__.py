@@ -1,0 +1,1 @@
+"""A line's configuration. docs/configuration.md lists every key."""

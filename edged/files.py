@@ -1,0 +1,43 @@
+"""Reading a file within a limit, and writing one so that no reader sees half of it."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from edged.errors import BadInput
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise BadInput("not a regular file")
+        if status.st_size > limit:
+            raise BadInput(f"the file has {status.st_size:,} bytes; the limit is {limit:,}")
+        return path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"cannot read the file: {error.strerror}") from None
+
+
+def require_writable(path: Path) -> None:
+    """Fail before long work, not after it."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {error.strerror}") from None
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise BadInput(f"cannot write {path}: {'it is a folder' if path.is_dir() else 'permission denied'}")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a hidden name to write to, and renames it to `path` on success."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,57 @@
+"""Opens the daemon's SQLite files, and guards their format version."""
+
+import logging
+import sqlite3
+import time
+from pathlib import Path
+
+from edged.errors import BadInput
+
+log = logging.getLogger(__name__)
+
+
+def open_database(path: Path, schema: str, version: int) -> sqlite3.Connection:
+    """Commits survive a kill at once, and a power cut from the next checkpoint.
+
+    A damaged file is set aside, never deleted. Raises sqlite3.Error or OSError if the disk refuses.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return _open(path, schema, version)
+    except sqlite3.DatabaseError as error:
+        if not is_damage(error):
+            raise
+        set_aside(path)
+        return _open(path, schema, version)
+
+
+def is_damage(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def set_aside(path: Path) -> None:
+    aside = f"{path}.damaged-{time.time_ns()}"
+    log.error("%s is damaged; it is kept as %s and a new one is started", path, aside)
+    for suffix in ("", "-wal", "-shm"):
+        if (file := Path(f"{path}{suffix}")).exists():
+            file.rename(aside + suffix)
+
+
+def require_version(connection: sqlite3.Connection, path: Path, version: int) -> int:
+    found: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if found > version:
+        raise BadInput(f"{path} has format version {found}; this edged reads {version}: upgrade it")
+    return found
+
+
+def _open(path: Path, schema: str, version: int) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=0.05, check_same_thread=False)
+    try:
+        found = require_version(connection, path, version)
+        connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=33554432")
+        if found == 0:
+            connection.executescript(f"BEGIN; {schema}; PRAGMA user_version={version}; COMMIT")
+    except BaseException:
+        connection.close()
+        raise
+    return connection

@@ -1,0 +1,91 @@
+"""Chooses what to keep as evidence, and writes it with the processor time that inspection leaves."""
+
+import contextlib
+import logging
+import os
+import shutil
+import sqlite3
+import threading
+from collections import Counter, deque
+
+from edged.config.schema import EvidenceConfig
+from edged.errors import BadInput
+from edged.outputs.evidence import EvidenceStore
+from edged.outputs.metrics import Metrics
+from edged.pictures.frame import Frame
+from edged.verdict import Verdict
+
+MAX_QUEUED_BYTES = 32_000_000
+MAX_QUEUED = 1000
+# Evidence stops this far short of a full disk, to leave the outbox room.
+RESERVED_BYTES = 100_000_000
+log = logging.getLogger(__name__)
+
+
+class EvidenceKeeper:
+    def __init__(self, store: EvidenceStore, config: EvidenceConfig, metrics: Metrics) -> None:
+        self.store, self.config, self._metrics = store, config, metrics
+        self.problem: str | None = None
+        self._passes: Counter[str] = Counter()
+        self._queue: deque[tuple[Verdict, Frame | None]] = deque()
+        # Two totals, each with one writer, so that a station never waits for the idle thread.
+        self._offered_bytes = self._written_bytes = 0
+        self._offering = threading.Lock()
+        self._wake = os.eventfd(0, os.EFD_CLOEXEC)
+        self._stopping = False
+        self._thread = threading.Thread(target=self._run, name="evidence", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self.maintain()
+        if self._thread.is_alive():
+            self._thread.join(2)
+
+    def maintain(self) -> None:
+        """Lets the age limit apply while nothing is being written."""
+        os.eventfd_write(self._wake, 1)
+
+    def offer(self, verdict: Verdict, frame: Frame | None) -> None:
+        if not self.config.enabled:
+            return
+        with self._offering:
+            if verdict.finding.verdict == "pass":
+                self._passes[verdict.station] += 1
+                if not self.config.pass_every or (self._passes[verdict.station] - 1) % self.config.pass_every:
+                    return
+            if len(self._queue) >= MAX_QUEUED or self._offered_bytes - self._written_bytes > MAX_QUEUED_BYTES:
+                self._metrics.evidence_skipped.labels(verdict.station).inc()
+                return
+            self._offered_bytes += frame.nbytes if frame else 0
+            self._queue.append((verdict, frame))
+        os.eventfd_write(self._wake, 1)
+
+    def _run(self) -> None:
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))  # of this thread alone
+        while not self._stopping or self._queue:
+            if not self._queue:
+                os.eventfd_read(self._wake)
+            if self.config.enabled or self._queue:
+                self._write(*self._queue.popleft() if self._queue else (None, None))
+        self.store.close()
+
+    def _write(self, verdict: Verdict | None, frame: Frame | None) -> None:
+        try:
+            self._metrics.evidence_bytes.set(self.store.evict(self.config))
+            if shutil.disk_usage(self.store.folder).free < RESERVED_BYTES:
+                raise OSError("the disk is nearly full")
+            if verdict:
+                self.store.add(verdict, frame)
+                self._metrics.evidence_bytes.set(self.store.evict(self.config))
+            self.problem = None
+        except (OSError, sqlite3.Error, BadInput) as error:
+            if self.problem is None:
+                log.error("Evidence is not being kept: %s", error)
+            self.problem = f"cannot write evidence: {error}"
+            if verdict:
+                self._metrics.evidence_skipped.labels(verdict.station).inc()
+        self._written_bytes += frame.nbytes if frame else 0

@@ -1,0 +1,38 @@
+"""Frames saved without loss, in the layout that `edged train` and `edged score` read."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from edged.arrays import Array
+from edged.files import replacing
+from edged.pictures.frame import Frame
+
+
+def encode(pixels: Array, suffix: str) -> bytes:
+    return cv2.imencode(suffix, pixels)[1].tobytes()
+
+
+def write_picture(path: Path, pixels: Array) -> Path:
+    with replacing(path) as partial:
+        partial.write_bytes(encode(pixels, path.suffix))
+    return path
+
+
+def write_frame(folder: Path, name: str, frame: Frame) -> list[Path]:
+    """Returns the files written, the picture first."""
+    if frame.depth is None:
+        return [write_picture(folder / f"{name}.png", frame.pixels)]
+    # Geometry first, so that whoever watches the pictures finds the pair complete.
+    if frame.depth.dtype == np.uint16:
+        geometry = write_picture(folder / "depth" / f"{name}.png", frame.depth)
+    else:
+        import tifffile
+
+        geometry = folder / "xyz" / f"{name}.tiff"
+        unused = np.zeros_like(frame.depth)
+        with replacing(geometry) as partial:
+            scan = np.dstack([unused, unused, frame.depth])
+            tifffile.imwrite(partial, scan, photometric="rgb", compression="zlib")
+    return [write_picture(folder / "rgb" / f"{name}.png", frame.pixels), geometry]

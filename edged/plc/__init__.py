@@ -1,0 +1,1 @@
+"""The Modbus TCP handshake with a PLC. docs/plc.md has the register map."""

@@ -1,0 +1,155 @@
+"""A camera as the daemon sees it: a capture process that is watched, killed and started again."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from edged.config.schema import CameraConfig
+from edged.config.source import Source
+from edged.errors import BadInput
+from edged.sources.handover import Channel
+from edged.sources.shot import CameraError, Shot
+
+OPEN_TIMEOUT_S = 10
+BACK_OFF_S = (0.25, 5.0)
+POLL_S = 0.05
+
+
+def is_paced(source: Source, config: CameraConfig) -> bool:
+    """An unpaced recording waits for the model, and so loses nothing."""
+    return source.is_live or config.fps is not None or config.trigger in ("mqtt", "modbus")
+
+
+def connect(source: Source, config: CameraConfig, stop: threading.Event) -> Iterator[Shot | None]:
+    """One connection's shots, and None whenever a camera that may be silent proves to be well.
+
+    Ends with the recording or on `stop`. Raises CameraError, or BadInput where a retry cannot help.
+    """
+    ours, theirs = socket.socketpair()
+    memory = os.memfd_create("edged-frame")
+    with theirs, contextlib.closing(Channel(ours.detach(), memory)) as channel:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "edged.sources.capture", str(theirs.fileno()), str(memory)],
+            pass_fds=[theirs.fileno(), memory],
+            start_new_session=True,
+            env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+            # Camera libraries print addresses with their passwords.
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        theirs.close()
+        try:
+            channel.send(
+                kind=source.kind,
+                address=source.address,
+                fps=config.fps,
+                paced=is_paced(source, config),
+                loop=config.loop,
+                refuse_repeats=source.is_live and not config.allow_repeats,
+            )
+            yield from _receive(channel, source, config, stop)
+        except (EOFError, OSError):
+            raise CameraError("its capture process died") from None
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+            with contextlib.suppress(subprocess.TimeoutExpired):  # a process stuck in a driver dies later
+                process.wait(1)
+
+
+def _receive(channel: Channel, source: Source, config: CameraConfig, stop: threading.Event) -> Iterator[Shot | None]:
+    may_be_silent = config.trigger == "camera"
+    # When a usable frame last came, and what has been wrong with the frames since.
+    fed, fault = time.monotonic() + OPEN_TIMEOUT_S, None
+    opened = False
+    while not stop.is_set():
+        message = channel.receive() if channel.connection.poll(POLL_S) else {"event": "nothing"}
+        match message["event"]:
+            case "end":
+                return
+            case "error":
+                raise (BadInput if message["hopeless"] else CameraError)(source.redact(message["text"]))
+            case "silent" if may_be_silent or not source.is_live:
+                opened, fed = True, time.monotonic()
+                yield None
+            case "shot":
+                shot = _shot(channel, message, source, config)
+                yield from [Shot(None, shot.captured, "frame lost by the camera")] * message["lost"]
+                yield shot
+                was_well, fault = fault is None, shot.problem if source.is_live else None
+                if fault is None or (was_well and may_be_silent):
+                    opened, fed = True, time.monotonic()
+            case "nothing" if may_be_silent and opened:
+                continue
+        if time.monotonic() - fed > config.stall_s:
+            silence = f"no frame for {config.stall_s:g} s" if opened else "no frame came after opening"
+            raise CameraError(f"frozen: {fault}" if fault else silence)
+
+
+def _shot(channel: Channel, message: dict[str, Any], source: Source, config: CameraConfig) -> Shot:
+    frame, captured = channel.copy_frame(message), message["captured"] - config.camera_latency_ms / 1000
+    if source.is_live and time.monotonic() - message["captured"] > config.stall_s:
+        return Shot(None, captured, f"frames are over {config.stall_s:g} s old")
+    return Shot(frame, captured, message["problem"])
+
+
+class Camera:
+    """Keeps one source connected, on a thread of its own."""
+
+    def __init__(
+        self,
+        source: Source,
+        config: CameraConfig,
+        on_shot: Callable[[Shot], None],
+        on_status: Callable[[str | None], None],
+    ) -> None:
+        """`on_status` gets None when the camera comes up, and the reason when it goes down."""
+        self._source, self._config, self._on_shot, self._on_status = source, config, on_shot, on_status
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="camera", daemon=True)
+        self.tried = threading.Event()
+        """Set once the first attempt has shown how it goes."""
+        self.hopeless: str | None = None
+        self.finished = False
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stop.set()
+        if self._thread.is_alive():
+            self._thread.join(2)
+
+    def is_working(self) -> bool:
+        return self.finished or self._thread.is_alive()
+
+    def _run(self) -> None:
+        pause = BACK_OFF_S[0]
+        while not self._stop.is_set():
+            up = False
+            try:
+                for shot in connect(self._source, self._config, self._stop):
+                    if not up and (shot is None or shot.frame is not None):
+                        up, self.hopeless, since = True, None, time.monotonic()
+                        self._on_status(None)
+                        self.tried.set()
+                    if shot is not None:
+                        self._on_shot(shot)
+                self.finished = True
+            except (CameraError, BadInput, OSError) as error:
+                self.hopeless = str(error) if isinstance(error, BadInput) else None
+                self._on_status(str(error))
+            self.tried.set()
+            if self.finished:
+                return
+            if up and time.monotonic() - since > 2 * self._config.stall_s:
+                pause = BACK_OFF_S[0]
+            self._stop.wait(pause)
+            pause = min(2 * pause, BACK_OFF_S[1])

@@ -1,0 +1,83 @@
+"""The capture process. A read that blocks cannot be interrupted, but this whole process can be killed."""
+
+import os
+import select
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edged import MAX_PIXELS
+from edged.arrays import Array
+from edged.errors import BadInput
+from edged.sources.handover import Channel
+from edged.sources.readers import aravis, gstreamer, opencv, recording
+from edged.sources.shot import Shot
+
+REPEATED = "frame repeats the last one"
+# A longer jump in a camera's frame count is a counter that was reset.
+MAX_LOST = 1000
+CAMERAS = {
+    "device": opencv.read_device,
+    "stream": opencv.read_stream,
+    "gstreamer": gstreamer.read_pipeline,
+    "aravis": aravis.read_camera,
+}
+
+
+def main() -> None:
+    channel = Channel(int(sys.argv[1]), int(sys.argv[2]))
+    threading.Thread(target=_die_with_daemon, args=[channel], daemon=True).start()
+    try:
+        _capture(channel, channel.receive())
+        channel.send(event="end")
+    except Exception as error:
+        channel.send(event="error", text=str(error) or repr(error), hopeless=isinstance(error, BadInput))
+    signal.pause()
+
+
+def _capture(channel: Channel, order: dict[str, Any]) -> None:
+    previous: Array | None = None
+    number = None
+    for shot in _open(order):
+        if shot is None:
+            channel.send(event="silent")
+            continue
+        skipped = 0 if shot.number is None or number is None else shot.number - number - 1
+        number = shot.number
+        if shot.frame is not None:
+            pixels = shot.frame.pixels
+            if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
+                raise BadInput(f"its frames are over the limit of {MAX_PIXELS:,} pixels")
+            if order["refuse_repeats"] and _same(pixels, previous):
+                shot = Shot(None, shot.captured, REPEATED)
+            previous = pixels
+        channel.send_shot(shot, skipped if 0 < skipped <= MAX_LOST else 0)
+
+
+def _open(order: dict[str, Any]) -> Iterator[Shot | None]:
+    if order["kind"] in CAMERAS:
+        return CAMERAS[order["kind"]](order["address"])
+    return recording.read_recording(Path(order["address"]), order["fps"], paced=order["paced"], loop=order["loop"])
+
+
+def _same(pixels: Array, other: Array | None) -> bool:
+    """A real sensor's noise never repeats, and one row usually shows that."""
+    if other is None or pixels.shape != other.shape:
+        return False
+    return np.array_equal(pixels[len(pixels) // 2], other[len(pixels) // 2]) and np.array_equal(pixels, other)
+
+
+def _die_with_daemon(channel: Channel) -> None:
+    hang_up = select.poll()
+    hang_up.register(channel.connection, select.POLLRDHUP)
+    hang_up.poll()
+    os.killpg(0, signal.SIGKILL)  # the group, which holds gst-launch too
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""A video file or a folder of pictures, played as if a camera were taking them."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+
+from edged.errors import BadInput
+from edged.pictures.finding import find_geometry, find_pictures
+from edged.pictures.frame import Frame
+from edged.pictures.reading import read_frame
+from edged.sources.shot import Shot
+
+DEFAULT_FPS = 30
+
+
+def read_recording(path: Path, fps: float | None, *, paced: bool, loop: bool) -> Iterator[Shot | None]:
+    """Paced at `fps`, or else at the video's own rate. Raises BadInput if there is nothing to play."""
+    period = 1 / (fps or _own_rate(path)) if paced else 0
+    due = time.monotonic()
+    while True:
+        played = False
+        for frame in _pictures(path) if path.is_dir() else _video(path):
+            played = True
+            while (wait := due - time.monotonic()) > 0:
+                time.sleep(min(wait, 0.05))
+                if wait > 0.05:
+                    yield None
+            now = time.monotonic()
+            due = max(due + period, now)
+            yield Shot(frame, now) if isinstance(frame, Frame) else Shot(None, now, frame)
+        if not played:
+            raise BadInput("it holds no frame that can be read")
+        if not loop:
+            return
+
+
+def _own_rate(path: Path) -> float:
+    rate = 0 if path.is_dir() else _open(path).get(cv2.CAP_PROP_FPS)
+    return rate if 0 < rate < 10_000 else DEFAULT_FPS
+
+
+def _open(path: Path) -> cv2.VideoCapture:
+    return cv2.VideoCapture(f"file:{path}", cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+
+
+def _video(path: Path) -> Iterator[Frame | str]:
+    capture = _open(path)
+    while (read := capture.read())[0]:
+        yield Frame(read[1])
+
+
+def _pictures(folder: Path) -> Iterator[Frame | str]:
+    for path in find_pictures(folder):
+        try:
+            yield read_frame(path, find_geometry(path))
+        except BadInput as error:
+            yield f"unreadable: {error}"

@@ -1,0 +1,44 @@
+"""A frame with its time, and the ways in which getting one can fail."""
+
+import math
+from dataclasses import dataclass
+
+from edged.pictures.frame import Frame
+
+# The most that a camera's clock is believed to lose against ours: 500 parts per million.
+CLOCK_DRIFT = 5e-4
+
+
+@dataclass(frozen=True, slots=True)
+class Shot:
+    frame: Frame | None
+    """None for a frame that the camera took but that cannot be used."""
+    captured: float
+    """On the monotonic clock, which all processes share."""
+    problem: str | None = None
+    number: int | None = None
+    """The camera's own count, where it keeps one."""
+
+
+class CameraError(Exception):
+    """Worth trying again."""
+
+
+class StreamClock:
+    """Turns a stream's timestamps into capture times, so that a frame that sat in a buffer shows its age.
+
+    No frame arrives before it is taken, so the quickest one so far gives the offset between the clocks.
+    """
+
+    def __init__(self, start: float | None = None) -> None:
+        """`start` is when the stream's clock read zero, if that clock is known to run at our rate."""
+        self._offset = math.inf if start is None else start
+        self._drift = CLOCK_DRIFT if start is None else 0
+        self._last = -math.inf, 0.0
+
+    def captured(self, stamp: float, arrival: float) -> float:
+        last_stamp, last_arrival = self._last
+        self._last = stamp, arrival
+        allowed = self._offset + self._drift * (arrival - last_arrival) if stamp > last_stamp else math.inf
+        self._offset = min(arrival - stamp, allowed)
+        return stamp + self._offset

@@ -1,0 +1,1 @@
+"""A station turns frames and triggers into exactly one verdict for each part."""

@@ -1,0 +1,105 @@
+"""A station's sources and trigger together: where its next part comes from."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from edged.config.schema import StationConfig
+from edged.errors import BadInput
+from edged.outputs.bundle import Outputs
+from edged.outputs.outbox import Fact
+from edged.sources.camera import Camera, is_paced
+from edged.sources.folder import WatchedFolder
+from edged.sources.pairing import DepthBuffer
+from edged.sources.shot import Shot
+from edged.stations.part import LATE, Part
+from edged.stations.triggers import Workplace, make_trigger
+
+WAIT_S = 0.1
+OnStatus = Callable[[str, str | None], None]
+"""The setting that names a source, and None when it is up or else why it is down."""
+
+
+class CameraIntake:
+    def __init__(self, config: StationConfig, place: Workplace, on_status: OnStatus) -> None:
+        self.trigger = make_trigger(place, config)
+        self._stop = threading.Event()
+        on_shot = self.trigger.on_shot if is_paced(config.source, config) else self._wait_for_model
+        self.cameras = {"source": Camera(config.source, config, on_shot, partial(on_status, "source"))}
+        self._depth = None
+        if config.geometry_source:
+            self._depth = DepthBuffer(config)
+            report = partial(on_status, "geometry_source")
+            self.cameras["geometry_source"] = Camera(config.geometry_source, config, self._depth.add, report)
+
+    def start(self) -> None:
+        for camera in self.cameras.values():
+            camera.start()
+
+    def stop(self) -> None:
+        self._stop.set()
+        for camera in self.cameras.values():
+            camera.stop()
+
+    def take(self) -> Part | None:
+        part = self.trigger.take(WAIT_S)
+        if part and part.frame and part.captured and self._depth and part.recipe.inspector.needs_geometry:
+            try:
+                part.frame = self._depth.complete(part.frame, part.captured)
+            except BadInput as error:
+                part.frame, part.excuse = None, f"wrong geometry: {error}"
+        return part
+
+    def _wait_for_model(self, shot: Shot) -> None:
+        while not self._stop.is_set():
+            if self.trigger.wait_until_idle(WAIT_S):
+                return self.trigger.on_shot(replace(shot, captured=time.monotonic()))
+        return None
+
+
+class FolderIntake:
+    def __init__(self, station: str, config: StationConfig, place: Workplace, outputs: Outputs, on_status: OnStatus) -> None:
+        self._station, self._config, self._place, self._outputs = station, config, place, outputs
+        self._on_status = on_status
+        self.cameras: dict[str, Camera] = {}
+        self._stop = threading.Event()
+        self._folder: WatchedFolder | None = None
+        self._problem: str | None = None
+
+    def start(self) -> None:
+        self._on_status("source", None)
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    def take(self) -> Part | None:
+        # Made on the model's thread, when the last part of any earlier intake has its verdict.
+        if self._folder is None:
+            judged = {} if self._config.loop else self._outputs.outbox.facts(self._station, "file")
+            self._folder = WatchedFolder(self._config, judged, self._forget, self._stop)
+        if self._outputs.mqtt.is_behind:  # files can wait, and verdicts that queue up go stale
+            self._stop.wait(0.002)
+            return None
+        try:
+            found, problem = self._folder.next(self._place.needs_geometry()), None
+        except (BadInput, OSError) as error:
+            found, problem = None, str(error)
+            self._stop.wait(5 * WAIT_S)
+        if problem != self._problem:
+            self._problem = problem
+            self._on_status("source", problem)
+        if found is None:
+            return None
+        name, shot = found
+        part = self._place.new_part(os.fsencode(Path(name).stem).decode(errors="replace"), shot.captured)
+        part.frame, part.captured, part.excuse, part.can_wait = shot.frame, shot.captured, shot.problem or LATE, True
+        if not self._config.loop:
+            part.facts = {Fact(self._station, "file", name): True}
+        return part if self._place.desk.open(part) else None
+
+    def _forget(self, names: set[str]) -> None:
+        self._outputs.outbox.commit(facts={Fact(self._station, "file", name): None for name in names})

@@ -1,0 +1,52 @@
+"""Answers what arrives on a station's `trigger` and `command` topics."""
+
+import contextlib
+import json
+import logging
+
+from edged.errors import BadInput
+from edged.stations.requests import Addressed, Command, TriggerRequest, parse
+from edged.stations.station import Station
+
+log = logging.getLogger(__name__)
+
+
+def on_trigger(station: Station, payload: bytes, retained: bool) -> None:
+    def ignore(outcome: str, why: object) -> None:
+        station.outputs.metrics.triggers.labels(station.name, outcome).inc()
+        log.warning("%s: ignoring a %s trigger: %s", station.name, outcome, why)
+
+    if station.config.trigger != "mqtt":
+        log.warning('%s: ignoring a trigger, because the station does not have trigger = "mqtt"', station.name)
+        return
+    if retained:
+        return ignore("retained", "its part has long gone; publish triggers without the retain flag")
+    try:
+        part_id = str(parse(TriggerRequest, payload).part_id)
+    except BadInput as error:
+        return ignore("malformed", f'{error}; send {{"part_id": "A17"}}')
+    if station.book.is_repeat(part_id):
+        return ignore("repeated", f"{part_id!r} came within repeat_window_s")
+    return station.trigger(part_id)
+
+
+def on_command(station: Station, payload: bytes, retained: bool) -> None:
+    if not payload:  # someone is clearing a retained command
+        return
+    request_id = None
+    with contextlib.suppress(BadInput):
+        request_id = parse(Addressed, payload).id
+
+    def reply(error: str | None) -> None:
+        outcome = {"ok": False, "error": error} if error else {"ok": True}
+        station.outputs.publish(station.name, ["reply"], json.dumps({"id": request_id, **outcome}))
+
+    if retained:
+        return reply("a retained command is not run, since it would undo later ones at each reconnect")
+    try:
+        station.change_over(parse(Command, payload).recipe, reply)
+    except BadInput as error:
+        reply(f'{error}; send {{"id": "7", "recipe": "NAME"}}')
+
+
+HANDLERS = {"trigger": on_trigger, "command": on_command}

@@ -1,0 +1,39 @@
+"""A part on its way to a verdict."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from edged.model.inspector import Inspector
+from edged.outputs.outbox import Facts
+from edged.pictures.frame import Frame
+from edged.verdict import Verdict
+
+LATE = "deadline missed"
+OVERLOADED = "deadline missed: overloaded"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    number: int
+    inspector: Inspector
+
+
+@dataclass(eq=False)
+class Part:
+    """Times are on the monotonic clock."""
+
+    id: str
+    recipe: Recipe
+    """As it was when the part came, whatever changeover follows."""
+    started: float
+    due: float
+    frame: Frame | None = None
+    captured: float | None = None
+    excuse: str = LATE
+    """The reason to give should the deadline come first."""
+    facts: Facts = field(default_factory=dict)
+    """Committed with the verdict."""
+    on_verdict: Callable[[Verdict], None] | None = None
+    can_wait: bool = False
+    """A file is still there after a restart, so a shutdown need not answer for it."""

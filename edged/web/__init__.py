@@ -1,0 +1,1 @@
+"""The HTTP side of the daemon: /metrics, /healthz, the live page and its API."""

@@ -1,0 +1,1 @@
+"""Labelled folders, read into what a method trains on."""

@@ -1,0 +1,87 @@
+"""The folder layouts that DATA may have: plain, MVTec AD, MVTec 3D-AD, BTAD and Eyecandies."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from edged.errors import BadInput, naming
+from edged.outputs.review import REVIEW_MARKER
+from edged.pictures.finding import EYECANDIES_PICTURE, find_geometry, find_pictures, subfolder, subfolders
+from edged.pictures.reading import read_pixels
+
+Split = Literal["train", "validation", "test", "unsplit", "reviewed"]
+GOOD_NAMES = ("good", "ok", "normal", "pass")
+SPLITS: dict[str, Split] = {
+    "train": "train",
+    "validation": "validation",
+    "val": "validation",
+    "test": "test",
+    "test_public": "test",
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    path: Path
+    kind: str
+    """`good`, or the name of the defect's folder."""
+    split: Split
+    geometry: Path | None = None
+    mask: Path | None = None
+
+    @property
+    def defective(self) -> bool:
+        return self.kind != "good"
+
+
+def is_review_folder(folder: Path) -> bool:
+    return (folder / REVIEW_MARKER).exists()
+
+
+def list_pictures(folder: Path) -> list[Picture]:
+    if not folder.is_dir():
+        raise BadInput(f"{folder}: no such folder")
+    children = subfolders(folder)
+    if is_review_folder(folder):
+        return list(_by_kind(children, "reviewed", None))
+    splits = {path: SPLITS[name.lower()] for name, path in children.items() if name.lower() in SPLITS}
+    masks = subfolder(folder, "ground_truth")
+    if splits and not any(name.lower() in GOOD_NAMES for name in children):
+        return [p for path, split in splits.items() for p in _labelled(path, split, masks)]
+    return list(_labelled(folder, "unsplit", masks))
+
+
+def _labelled(folder: Path, split: Split, masks: Path | None) -> Iterator[Picture]:
+    children = {name: path for name, path in subfolders(folder).items() if path != masks}
+    names = {name.lower() for name in children}
+    if "data" in children and any(children["data"].glob(f"*{EYECANDIES_PICTURE}")):
+        return _eyecandies(children["data"], split)
+    holds_pictures_itself = names <= {"rgb", "xyz", "depth", "gt"}
+    if holds_pictures_itself and (split in ("train", "validation") or folder.name.lower() in GOOD_NAMES):
+        return _by_kind({"good": folder}, split, None)
+    if names.isdisjoint(GOOD_NAMES) and (split != "test" or holds_pictures_itself):
+        found = ", ".join(f"{path.name}/" for path in list(children.values())[:20]) or "no folders"
+        raise BadInput(
+            f"{folder}: no folder of good parts; found {found}. "
+            f"Put the good pictures in a folder named {' or '.join(GOOD_NAMES)}"
+        )
+    return _by_kind(children, split, masks)
+
+
+def _by_kind(folders: dict[str, Path], split: Split, masks: Path | None) -> Iterator[Picture]:
+    for name, folder in folders.items():
+        kind = "good" if name.lower() in GOOD_NAMES else name
+        mask_folder = subfolder(folder, "gt") or (masks and subfolder(masks, name.lower()))
+        by_stem = {p.stem.removesuffix("_mask"): p for p in find_pictures(mask_folder)} if mask_folder else {}
+        for path in find_pictures(folder):
+            yield Picture(path, kind, split, find_geometry(path), by_stem.get(path.stem))
+
+
+def _eyecandies(folder: Path, split: Split) -> Iterator[Picture]:
+    """One folder holds both labels; a part is defective where its mask marks anything."""
+    for path in find_pictures(folder):
+        mask = path.with_name(path.name.removesuffix(EYECANDIES_PICTURE) + "_mask.png")
+        with naming(mask):
+            defective = split == "test" and read_pixels(mask).any()
+        yield Picture(path, "defect" if defective else "good", split, find_geometry(path), mask if defective else None)

@@ -1,0 +1,49 @@
+"""Streams training pictures through the model's view, so that none has to stay in memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from edged.errors import BadInput, naming
+from edged.model import health
+from edged.model.inspector import GEOMETRY_MISSING, inspected_mask
+from edged.model.manifest import HealthSpec
+from edged.model.view import Sample, View
+from edged.parallel import ordered_map
+from edged_export.data.survey import Part
+from edged_export.progress import note, progress
+
+T = TypeVar("T")
+
+
+class Samples:
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self._inspected = inspected_mask(view)
+        self._health: dict[str, health.Health] = {}
+
+    def one(self, part: Part) -> Sample:
+        with naming(part.picture.path):
+            sample = self.view.sample(part.read())
+        self._health[part.digest] = health.measure(sample["pixels"], self._inspected)
+        return sample
+
+    def map(self, work: Callable[[Sample], T], parts: Sequence[Part], label: str) -> Iterator[T]:
+        return progress(ordered_map(lambda part: work(self.one(part)), parts), label, len(parts))
+
+    def with_geometry(self, parts: Sequence[Part]) -> list[Part]:
+        """The parts that have geometry if the model needs it; the rest are named."""
+        kept = []
+        for part in parts:
+            if self.view.spec.geometry and not (part.depth and part.depth.coverage):
+                note(f"Skipping {part.picture.path}: {GEOMETRY_MISSING}")
+            else:
+                kept.append(part)
+        return kept
+
+    def health_spec(self) -> HealthSpec:
+        """Of the pictures streamed so far, less the odd one that a blind camera took."""
+        measured = np.array(list(self._health.values()))
+        low, high = np.quantile(measured, 0.01, axis=0, method="lower"), np.quantile(measured, 0.99, axis=0, method="higher")
+        return HealthSpec(**{name: (low[i], high[i]) for i, name in enumerate(health.Health._fields)})

@@ -1,0 +1,89 @@
+"""A first look at every picture: is it readable, is it a copy, and what form has it?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edged.errors import BadInput
+from edged.model.view import geometry_form, significant_bits
+from edged.parallel import ordered_map
+from edged.pictures.frame import Frame
+from edged.pictures.reading import read_frame
+from edged.pictures.relief import coverage, typical_distance
+from edged_export.data.layouts import Picture, Split
+from edged_export.progress import note, progress
+
+# Of two copies of a picture, the one whose split comes first is kept.
+PRECEDENCE: list[Split] = ["reviewed", "train", "validation", "unsplit", "test"]
+
+
+@dataclass(frozen=True)
+class DepthFacts:
+    form: str
+    distance: float
+    coverage: float
+
+
+@dataclass(frozen=True)
+class Part:
+    """A readable picture."""
+
+    picture: Picture
+    digest: str
+    colour_digest: str
+    """Without the geometry: how a model that takes none knows the picture."""
+    size: tuple[int, int]
+    grey: bool
+    bits: int | None
+    """The significant bits, if it has 16-bit pixels."""
+    depth: DepthFacts | None
+
+    @property
+    def defective(self) -> bool:
+        return self.picture.defective
+
+    def read(self) -> Frame:
+        return read_frame(self.picture.path, self.picture.geometry if self.depth else None)
+
+
+@dataclass(frozen=True)
+class Survey:
+    parts: list[Part]
+    unreadable: int
+    copies: int
+
+
+def survey(pictures: Sequence[Picture], *, geometry: bool) -> Survey:
+    kept: dict[str, Part] = {}
+    unreadable = 0
+    ranked = sorted(pictures, key=lambda picture: PRECEDENCE.index(picture.split))
+    for part in progress(ordered_map(lambda p: _look(p, geometry), ranked), "Reading pictures", len(ranked)):
+        if part is None:
+            unreadable += 1
+        else:
+            require_one_label(kept.setdefault(part.digest, part).picture, part.picture)
+    return Survey(list(kept.values()), unreadable, len(pictures) - unreadable - len(kept))
+
+
+def require_one_label(picture: Picture, copy: Picture) -> None:
+    if picture.defective != copy.defective:
+        raise BadInput(f"the same picture is labelled both good and defective: {picture.path} and {copy.path}")
+
+
+def _look(picture: Picture, geometry: bool) -> Part | None:
+    try:
+        frame = read_frame(picture.path, picture.geometry if geometry else None)
+    except BadInput as error:
+        note(f"Skipping {picture.path}: {error}")
+        return None
+    depth, digest = frame.depth, frame.digest()
+    return Part(
+        picture,
+        digest,
+        digest if depth is None else Frame(frame.pixels).digest(),
+        frame.size,
+        frame.is_grey,
+        significant_bits(frame.pixels) if frame.pixels.dtype == np.uint16 else None,
+        None if depth is None else DepthFacts(geometry_form(depth), typical_distance(depth), coverage(depth)),
+    )

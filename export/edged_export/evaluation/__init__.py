@@ -1,0 +1,1 @@
+"""Figures on labelled pictures that a model has never seen, and the report that shows them."""

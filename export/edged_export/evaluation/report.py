@@ -1,0 +1,115 @@
+"""The evaluation as one self-contained HTML file."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.metrics import precision_recall_curve, roc_curve
+
+from edged.files import replacing
+from edged.model.heat import overlay
+from edged.pictures.writing import encode
+from edged_export.evaluation.evaluate import Evaluation, Row, learner_columns
+from edged_export.evaluation.summary import describe_figures, describe_model
+
+PICTURES_PER_GALLERY = 8
+
+
+def write_report(path: Path, evaluation: Evaluation, figures: dict[str, Any]) -> None:
+    _, scores, _ = evaluation.columns()
+    ranked = [evaluation.rows[index] for index in np.argsort(scores)]
+    defects = [row for row in ranked if row.part.defective]
+    galleries = {
+        "Worst mistakes: defects with the lowest scores": defects,
+        "Worst mistakes: good parts with the highest scores": [row for row in ranked[::-1] if not row.part.defective],
+        "Defects with the highest scores": defects[PICTURES_PER_GALLERY:][::-1],
+    }
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("edged_export.evaluation", ""), autoescape=True)
+    page = environment.get_template("report.html").render(
+        figures=figures,
+        summary=describe_model(evaluation.inspector.manifest) + describe_figures(figures),
+        stacking=evaluation.record.get("stacking"),
+        plots={
+            "Scores and the threshold": _distributions(evaluation),
+            "ROC and precision-recall curves": _curves(evaluation),
+            "Weights of the meta-learners": _weights(evaluation.record.get("stacking")),
+        },
+        galleries={
+            title: [(row, _picture(evaluation, row)) for row in rows[:PICTURES_PER_GALLERY]]
+            for title, rows in galleries.items()
+        },
+    )
+    with replacing(path) as partial:
+        partial.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _distributions(evaluation: Evaluation) -> str | None:
+    rows = [row for row in evaluation.rows if row.score is not None]
+    if not rows:
+        return None
+    scores = np.array([row.score for row in rows])
+    defective = np.array([row.part.defective for row in rows])
+    figure = Figure((10, 3), layout="constrained")
+    axes = figure.subplots()
+    bins = np.histogram_bin_edges(scores, 60).tolist()
+    axes.hist(scores[~defective], bins, alpha=0.7, label="good")
+    axes.hist(scores[defective], bins, alpha=0.7, label="defective")
+    axes.axvline(evaluation.inspector.calibration.threshold, color="black", linestyle="--", label="threshold")
+    axes.set(xlabel="score", ylabel="parts")
+    axes.legend()
+    return _plot(figure)
+
+
+def _curves(evaluation: Evaluation) -> str | None:
+    defective, scores, _ = evaluation.columns()
+    if defective.all() or not defective.any():
+        return None
+    labels, learners = learner_columns(evaluation.record)
+    curves = [(name, labels, values, {"linewidth": 0.9}) for name, values in learners.items()]
+    figure = Figure((10, 4), layout="constrained")
+    roc, recall = figure.subplots(1, 2)
+    for index, (name, truth, values, style) in enumerate([*curves, ("model", defective, scores, {"linewidth": 2.5})]):
+        line: dict[str, Any] = {**style, "linestyle": "--" if name.startswith("pca") else "-"}
+        line["color"] = "black" if name == "model" else f"C{index}"
+        roc.plot(*roc_curve(truth, values)[:2], label=name, **line)
+        recall.plot(*precision_recall_curve(truth, values)[1::-1], **line)
+    roc.set(xlabel="false-reject rate", ylabel="defects caught", title="ROC")
+    recall.set(xlabel="recall", ylabel="precision", title="Precision-recall")
+    figure.legend(loc="outside right center", fontsize=8)
+    return _plot(figure)
+
+
+def _weights(stacking: dict[str, Any] | None) -> str | None:
+    if not stacking:
+        return None
+    weights = np.array(list(stacking["weights"].values()))
+    figure = Figure((10, 2.4), layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(weights, cmap="coolwarm", vmin=-1, vmax=1, aspect="auto")
+    axes.set_xticks(range(weights.shape[1]), stacking["inputs"], fontsize=9)
+    axes.set_yticks(range(len(weights)), list(stacking["weights"]))
+    for (row, column), weight in np.ndenumerate(weights):
+        axes.text(column, row, f"{weight:.2f}", ha="center", va="center")
+    return _plot(figure)
+
+
+def _picture(evaluation: Evaluation, row: Row) -> str:
+    frame = row.part.read()
+    finding = evaluation.inspector.inspect(frame)
+    # The final model has seen a cross-validated part, so its map is not the one behind the verdict.
+    heat, regions = (None, []) if evaluation.cross_validated else (finding.heat, finding.regions)
+    return _data_url("jpeg", encode(overlay(frame.pixels, heat, regions, longest=400), ".jpg"))
+
+
+def _plot(figure: Figure) -> str:
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=110)
+    return _data_url("png", file.getvalue())
+
+
+def _data_url(kind: str, data: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"

@@ -1,0 +1,1 @@
+"""From a fitted method to a model file that proves itself."""

@@ -1,0 +1,75 @@
+"""What a method hands over when it has been fitted, and the model file made of that."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from edged.arrays import Array
+from edged.errors import EdgedError
+from edged.model.archive import IGNORE_MASK, TRAINING_RECORD, Archive, graph_member, pack, probe_member
+from edged.model.manifest import Calibration, GraphName, GraphSpec, Manifest
+from edged.model.session import Session
+from edged.pictures.writing import encode
+from edged_export.data.samples import Samples
+from edged_export.data.survey import Part
+from edged_export.options import Options
+
+
+@dataclass(frozen=True)
+class FrozenGraph:
+    onnx: bytes
+    calibration: Calibration
+
+
+@dataclass(frozen=True)
+class Trained:
+    samples: Samples
+    graphs: dict[GraphName, FrozenGraph]
+    used: list[Part]
+    """Every part that was fitted or calibrated on."""
+    probes: list[Part]
+    record: dict[str, Any] = field(default_factory=dict)
+    """What the report shows of the training."""
+
+
+def require_parity(frozen: Array, fitted: Array, threshold: float, tolerance: float) -> None:
+    """The graph must agree with the fitted model on the worst row, in score and in verdict."""
+    gaps = np.abs(frozen - fitted)
+    # The threshold is one part's own score, so rounding alone may put that part on either side.
+    flipped = ((frozen > threshold) != (fitted > threshold)) & (np.abs(fitted - threshold) > tolerance)
+    if not (gaps <= tolerance).all() or flipped.any():
+        worst = int(np.argmax(gaps))
+        raise EdgedError(
+            f"export failed: the graph scores {frozen[worst]:.7g} where the fitted model scores {fitted[worst]:.7g}"
+        )
+
+
+def assemble(name: str, trained: Trained, options: Options) -> Archive:
+    view = trained.samples.view
+    probes = [trained.samples.one(part) for part in trained.probes]
+    members = {graph_member(graph): frozen.onnx for graph, frozen in trained.graphs.items()}
+    for index, probe in enumerate(probes):
+        members |= {probe_member(index, port): array.tobytes() for port, array in probe.items()}
+    if view.ignored is not None:
+        members[IGNORE_MASK] = encode(view.ignored.view(np.uint8) * 255, ".png")
+    used = sorted(part.digest for part in trained.used)
+    members[TRAINING_RECORD] = json.dumps({"used": used, **trained.record}, allow_nan=False).encode()
+    manifest = Manifest(
+        name=name,
+        method=options.method,
+        preset=options.preset,
+        seed=options.seed,
+        input=view.spec,
+        health=trained.samples.health_spec(),
+        graphs={graph: _graph_spec(frozen, probes) for graph, frozen in trained.graphs.items()},
+        figures={},
+    )
+    return pack(manifest, members)
+
+
+def _graph_spec(frozen: FrozenGraph, probes: Sequence[dict[str, Array]]) -> GraphSpec:
+    session = Session(frozen.onnx)
+    return GraphSpec(calibration=frozen.calibration, probe_scores=[session(p)["score"].item() for p in probes])

@@ -1,0 +1,146 @@
+"""A memory bank of good patches: its greedy selection, and its search as graph nodes."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import faiss
+import numpy as np
+
+from edged.arrays import Array
+from edged.errors import EdgedError
+from edged.model.session import Session
+from edged_export.freezing.graph import Graph
+
+PICKS_PER_PASS, SHORTLIST = 32, 256
+CANDIDATES_PER_PICK = 40
+SELECTION_WIDTH = 128
+# The frozen search holds patches × CHUNK distances at a time, whatever the size of the bank.
+CHUNK = 4096
+RIDGE = 0.05
+SOLVER_STEPS = 5
+
+
+def select_coreset(points: Array, count: int, rng: np.random.Generator) -> Array:
+    """Indices of `count` points that leave no point far from all of them.
+
+    This is greedy farthest-point selection, except that each pass over the points takes several
+    picks, greedily, from a shortlist of the farthest.
+    """
+    picks = [rng.integers(len(points), size=1)]
+    gaps = np.full(len(points), np.inf, np.float32)
+    norms = np.einsum("ij,ij->i", points, points)
+    while (missing := count - sum(map(len, picks))) > 0:
+        last = picks[-1]
+        gaps = np.minimum(gaps, ((-2 * points[last]) @ points.T + norms[last, None]).min(0) + norms)
+        gaps[last] = -np.inf
+        shortlist = np.argpartition(gaps, -min(SHORTLIST, len(gaps)))[-SHORTLIST:]
+        between, left = faiss.pairwise_distances(points[shortlist], points[shortlist]), gaps[shortlist]
+        chosen = []
+        for _ in range(min(PICKS_PER_PASS, missing)):
+            chosen.append(best := left.argmax())
+            left = np.minimum(left, between[best])
+            left[best] = -np.inf
+        picks.append(shortlist[chosen])
+    return np.concatenate(picks)
+
+
+@dataclass(frozen=True)
+class Bank:
+    points: Array
+    """[count, width]"""
+    owners: Array
+    """The part that each point came from."""
+    searched: Array
+    """The columns along which neighbours are sought."""
+    neighbours: int
+
+    @classmethod
+    def fit(cls, features: Array, size: int, searched: Array, neighbours: int, rng: np.random.Generator) -> Self:
+        """`features` is [parts, patches, width]."""
+        rows = features.reshape(-1, features.shape[2])
+        candidates = rng.permutation(len(rows))[: size * CANDIDATES_PER_PICK]
+        columns = np.linspace(0, rows.shape[1] - 1, min(SELECTION_WIDTH, rows.shape[1])).astype(int)
+        chosen = candidates[select_coreset(rows[candidates[:, None], columns].astype(np.float32), size, rng)]
+        return cls(rows[chosen].astype(np.float32), chosen // features.shape[1], searched, min(neighbours, size))
+
+    def search(self, rows: Array, owners: Array | None = None) -> Array:
+        """Neighbours' indices by faiss. Given `owners`, a row avoids points from its own part, as a new part would."""
+        wanted = self.neighbours if owners is None else min(2 * self.neighbours, len(self.points))
+        queries, points = (np.ascontiguousarray(one[:, self.searched], np.float32) for one in (rows, self.points))
+        found: Array = faiss.knn(queries, points, wanted)[1]
+        if owners is None:
+            return found
+        strangers_first = np.argsort(self.owners[found] == owners[:, None], axis=1, kind="stable")
+        return np.take_along_axis(found, strangers_first[:, : self.neighbours], axis=1)
+
+    def residuals(self, rows: Array, owners: Array) -> Array:
+        """What `freeze` gives for training rows, as if their own parts were not in the bank."""
+        graph = Graph()
+        ports = graph.input("rows", np.float32, [-1, rows.shape[1]]), graph.input("found", np.int64, [-1, self.neighbours])
+        session = Session(graph.serialise({"residuals": self._freeze_residuals(graph, *ports)}))
+        rows, found = rows.astype(np.float32), self.search(rows, owners)
+        blocks = (slice(start, start + 256) for start in range(0, len(rows), 256))
+        return np.concatenate([session({"rows": rows[block], "found": found[block]})["residuals"] for block in blocks])
+
+    def freeze(self, graph: Graph, rows: str) -> str:
+        """[patches, width] -> what is left of each patch once the bank has explained what it can."""
+        return self._freeze_residuals(graph, rows, self._freeze_search(graph, rows))
+
+    def require_parity(self, rows: Array) -> None:
+        """The frozen search must find neighbours as near as faiss does."""
+        graph = Graph()
+        found = self._freeze_search(graph, graph.input("rows", np.float32, rows.shape))
+        frozen = Session(graph.serialise({"found": graph.to_float(found)}))({"rows": rows})["found"].astype(int)
+        ours, reference = (
+            np.square(rows[:, None] - self.points[indices])[..., self.searched].sum((1, 2)) for indices in (frozen, self.search(rows))
+        )
+        if not np.abs(ours - reference).max() <= 1e-3 * self.neighbours * (1 + np.square(rows).sum(1).max()):
+            raise EdgedError("export failed: the graph's search disagrees with faiss")
+
+    def _freeze_search(self, graph: Graph, rows: str) -> str:
+        if len(self.searched) < self.points.shape[1]:
+            rows = graph("Gather", rows, self.searched, axis=1)
+        nearness, indices = [], []
+        for chunk in np.array_split(np.arange(len(self.points)), -(-len(self.points) // CHUNK)):
+            points = self.points[chunk][:, self.searched]
+            # The patch's own length is the same against every point, so it is left out.
+            scores = graph("Gemm", rows, points, -np.square(points).sum(1) / 2, transB=1)
+            best, where = graph.multi("TopK", 2, scores, [self.neighbours], sorted=0)
+            nearness.append(best)
+            indices.append(graph("Add", where, chunk[0]))
+        if len(indices) == 1:
+            return indices[0]
+        _, where = graph.multi("TopK", 2, graph("Concat", *nearness, axis=1), [self.neighbours], sorted=0)
+        return graph("GatherElements", graph("Concat", *indices, axis=1), where, axis=1)
+
+    def _freeze_residuals(self, graph: Graph, rows: str, found: str) -> str:
+        offsets = graph("Sub", graph("Unsqueeze", rows, [1]), graph("Gather", self.points, found))
+        if self.neighbours > 1:
+            offsets = graph("MatMul", _freeze_blend(graph, offsets, self.neighbours), offsets)
+        return graph("Reshape", offsets, [0, -1])
+
+
+def _freeze_blend(graph: Graph, offsets: str, count: int) -> str:
+    """Weights [patches, 1, count] that sum to 1 and leave the shortest blend of `offsets`.
+
+    A good patch in a new pose lies between its neighbours; a defect does not. The weights are
+    proportional to (G + ridge)⁻¹·1 for the offsets' Gram matrix G, found by conjugate gradients.
+    """
+
+    def dot(left: str, right: str) -> str:
+        return graph("Add", graph("ReduceSum", graph("Mul", left, right), [2]), 1e-12)
+
+    gram = graph("MatMul", offsets, graph("Transpose", offsets, perm=[0, 2, 1]))
+    flat = graph("Reshape", gram, [0, -1])
+    size = graph("Add", graph("MatMul", flat, np.eye(count).reshape(-1, 1) / count), 1e-6)
+    gram = graph("Reshape", graph("Add", graph("Div", flat, size), RIDGE * np.eye(count).ravel()), [0, count, count])
+    error = direction = graph("Expand", 1.0, graph("Concat", graph("Shape", gram, end=1), [1, count], axis=0))
+    weights, squared = graph("Mul", error, 0.0), dot(error, error)
+    for _ in range(SOLVER_STEPS):
+        pushed = graph("MatMul", direction, gram)
+        step = graph("Div", squared, dot(direction, pushed))
+        weights = graph("Add", weights, graph("Mul", step, direction))
+        error = graph("Sub", error, graph("Mul", step, pushed))
+        before, squared = squared, dot(error, error)
+        direction = graph("Add", error, graph("Mul", graph("Div", squared, before), direction))
+    return graph("Div", weights, graph("ReduceSum", weights, [2]))

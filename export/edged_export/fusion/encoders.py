@@ -1,0 +1,167 @@
+"""From a sample to a row of features for each patch: colour, geometry, and the transformer's tokens."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import cv2
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from edged.arrays import Array
+from edged.errors import BadInput
+from edged.model.manifest import InputSpec
+from edged.model.session import Session
+from edged.model.view import Sample
+from edged_export.freezing.graph import Graph
+from edged_export.fusion.networks import export, pretrained
+from edged_export.fusion.presets import Preset
+from edged_export.gaussian import principal_axes
+
+TOKEN = 14
+# Dinomaly's blocks 2 to 9, as two groups of four.
+TOKEN_GROUPS = (range(2, 6), range(6, 10))
+SOBEL = np.array([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]]) / 8
+
+
+class _Normalised(nn.Module):
+    """Takes RGB from 0 to 255, as [1, 3, height, width]."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+        self.mean, self.deviation = (255 * torch.tensor(network.pretrained_cfg[key]).view(1, 3, 1, 1) for key in ("mean", "std"))
+
+    def normalise(self, picture: Tensor) -> Tensor:
+        return (picture - self.mean) * (1 / self.deviation)
+
+
+class _Patches(_Normalised):
+    """A convolutional network's features at strides 8 and 16, on one grid: [patches, channels]."""
+
+    def __init__(self, network: Any, stride: int) -> None:
+        super().__init__(network)
+        self.stride, self.taps = stride, [network.feature_info.reduction().index(step) for step in (8, 16)]
+
+    def forward(self, picture: Tensor) -> Tensor:
+        levels = self.network(self.normalise(picture))
+        fine, coarse = (levels[tap] for tap in self.taps)
+        if self.stride == 8:
+            fine, coarse = (functional.avg_pool2d(level, 3, 1, 1, count_include_pad=False) for level in (fine, coarse))
+            joined = torch.cat([fine, functional.interpolate(coarse, scale_factor=2, mode="bilinear")], 1)
+        else:
+            joined = torch.cat([functional.avg_pool2d(fine, 2), coarse], 1)
+            # Together these are a 1-2-1 blur that repeats the edge.
+            joined = functional.avg_pool2d(functional.avg_pool2d(joined, 2, 1, 1, count_include_pad=False), 2, 1)
+        return joined.flatten(2)[0].T
+
+
+class _Tokens(_Normalised):
+    """The mean of each group of blocks, side by side: [tiles, tokens, 2 × width]. Attention stays within a tile."""
+
+    def __init__(self, network: Any, tiles: int) -> None:
+        super().__init__(network)
+        self.tiles = tiles
+
+    def forward(self, picture: Tensor) -> Tensor:
+        rows = self.normalise(picture).chunk(self.tiles, 2)
+        tiles = torch.cat([tile for row in rows for tile in row.chunk(self.tiles, 3)])
+        blocks = [index for group in TOKEN_GROUPS for index in group]
+        layers = self.network.forward_intermediates(tiles, blocks, stop_early=True, output_fmt="NLC", intermediates_only=True)
+        return torch.cat([torch.stack(layers[:4]).mean(0), torch.stack(layers[4:]).mean(0)], 2)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    spec: InputSpec
+    backbone: onnx.ModelProto
+    backbone_size: tuple[int, int]
+    grid: tuple[int, int]
+    """Rows and columns of patches."""
+    tiles: int
+    transformer: onnx.ModelProto | None
+    tile_tokens: tuple[int, int]
+    slope_gain: float = 1
+    reductions: dict[str, tuple[Array, Array]] = field(default_factory=dict)
+    """A matrix and an offset, by modality."""
+
+    @classmethod
+    def load(cls, spec: InputSpec, preset: Preset, tiles: int, weights: Path | None) -> Self:
+        height, width = (max(32, round(side * preset.backbone_share / 16) * 16) for side in (spec.height, spec.width))
+        network = pretrained(preset.backbone, weights, features_only=True)
+        if not {8, 16} <= set(network.feature_info.reduction()):
+            raise BadInput(f"--backbone {preset.backbone} has no features at strides 8 and 16")
+        backbone = export(_Patches(network, preset.stride), 255 * torch.rand(1, 3, height, width))
+        tokens, transformer = (round(spec.height / tiles / TOKEN), round(spec.width / tiles / TOKEN)), None
+        if preset.auxiliary == "dinomaly":
+            network = pretrained(preset.transformer, weights, img_size=tuple(TOKEN * count for count in tokens))
+            transformer = export(_Tokens(network, tiles), 255 * torch.rand(1, 3, *(TOKEN * tiles * count for count in tokens)))
+        grid = height // preset.stride, width // preset.stride
+        return cls(spec, backbone, (height, width), grid, tiles, transformer, tokens)
+
+    def fitted(self, samples: list[Sample], preset: Preset, rng: np.random.Generator) -> Self:
+        """With its slope gain and reductions fitted, so that the rest can be reduced as it arrives."""
+        encoder = replace(self, slope_gain=_slope_gain(samples)) if self.spec.geometry else self
+        session = replace(encoder, transformer=None).session(threads=torch.get_num_threads())
+        features = [session(sample) for sample in samples]
+        widths = {"colour": preset.colour_width, "shape": preset.geometry_width}
+        reductions = {
+            name: _reduction(np.concatenate([one[name] for one in features]), widths[name], preset.whiten, rng)
+            for name in features[0]
+        }
+        return replace(encoder, reductions=reductions)
+
+    def session(self, threads: int = 1) -> Session:
+        graph = Graph()
+        return Session(graph.serialise(self.freeze(graph, geometry=self.spec.geometry is not None)), threads)
+
+    def freeze(self, graph: Graph, *, geometry: bool) -> dict[str, str]:
+        """Adds the inputs, and gives `colour`, and `shape` and `tokens` where there are any."""
+        spec = self.spec
+        planes = graph("Transpose", graph.input("pixels", np.uint8, [spec.height, spec.width, spec.channels]), perm=[2, 0, 1])
+        colour = graph.to_float(graph("Unsqueeze", graph("Gather", planes, [2, 1, 0] if spec.channels == 3 else [0] * 3), [0]))
+        pictures = {"colour": colour} | ({"shape": self._normals(graph)} if geometry else {})
+        features = {}
+        for name, picture in pictures.items():
+            features[name] = graph.inline(self.backbone, self._resized(graph, picture, self.backbone_size))
+            if name in self.reductions:
+                features[name] = graph("Gemm", features[name], *self.reductions[name])
+        if self.transformer:
+            height, width = (TOKEN * self.tiles * count for count in self.tile_tokens)
+            features["tokens"] = graph.inline(self.transformer, self._resized(graph, colour, (height, width)))
+        return features
+
+    def _normals(self, graph: Graph) -> str:
+        """Surface normals as a picture, so that a network trained on photographs can read the shape."""
+        height = graph("Unsqueeze", graph.input("geometry", np.float32, [self.spec.height, self.spec.width]), [0, 1])
+        kernels = self.slope_gain * np.stack([SOBEL, SOBEL.T, 0 * SOBEL])[:, None]
+        vectors = graph("Conv", graph("Pad", height, [0, 0, 1, 1] * 2, mode="edge"), kernels, [0.0, 0.0, 1.0])
+        length = graph("Sqrt", graph("ReduceSum", graph("Mul", vectors, vectors), [1]))
+        return graph("Add", graph("Mul", vectors, graph("Div", 127.5, length)), 127.5)
+
+    def _resized(self, graph: Graph, picture: str, size: tuple[int, int]) -> str:
+        if size == (self.spec.height, self.spec.width):
+            return picture
+        return graph("Resize", picture, "", "", [1, 3, *size], mode="linear")
+
+
+def _slope_gain(samples: list[Sample]) -> float:
+    """Depth comes without a lateral scale, so slopes are scaled by what is typical of this product."""
+    slopes = [np.hypot(*(cv2.filter2D(one["geometry"], -1, kernel) for kernel in (SOBEL, SOBEL.T))) for one in samples]
+    # The floor keeps a perfectly flat product from having its rounding errors blown up.
+    return 1 / max(float(np.quantile(np.array(slopes)[:, ::3, ::3], 0.9)), 2e-5)
+
+
+def _reduction(rows: Array, width: int, whiten: bool, rng: np.random.Generator) -> tuple[Array, Array]:
+    mean = rows.mean(0)
+    rows = rows - mean
+    if whiten:
+        scale = rows.std(0) + 0.01 * rows.std() + 1e-6
+        matrix = principal_axes(rows / scale, width) / scale[:, None]
+    else:
+        matrix = np.linalg.qr(rng.standard_normal((rows.shape[1], min(width, rows.shape[1]))))[0]
+        matrix /= (rows[::8] @ matrix).std() + 1e-6  # so that colour and geometry count equally
+    return matrix, -mean @ matrix

@@ -1,0 +1,88 @@
+"""Fusion's presets: two sets of settings for one implementation."""
+
+from dataclasses import dataclass, replace
+
+from edged_export.options import Options
+
+
+@dataclass(frozen=True)
+class Preset:
+    side: int
+    """The model's input is about this many pixels a side."""
+    square: bool
+    backbone: str
+    backbone_share: float
+    """The backbone sees the input at this share of its size."""
+    stride: int
+    """Of the grid of patches, in the backbone's pixels."""
+    colour_width: int
+    geometry_width: int
+    whiten: bool
+    """Reduce features by whitened PCA; otherwise by a random projection, which keeps their distances."""
+    bank_share: float
+    max_bank: int
+    neighbours: int
+    """With more than one, a patch is compared with their best blend."""
+    search_share: float
+    """Neighbours are sought along this share of the features, the strongest ones."""
+    critic: bool
+    auxiliary: str
+    folds: int
+    """Cross-fitting folds for calibration; with 1, a share of the parts is held out instead."""
+    normalise_peaks: bool
+    """Normalise each map by the spread of good pictures' scores, not of their patches."""
+    transformer: str = "vit_small_patch14_reg4_dinov2.lvd142m"
+    steps: int = 1000
+
+
+PRESETS = {
+    "paper": Preset(
+        side=448,
+        square=True,
+        backbone="wide_resnet50_2.tv_in1k",
+        backbone_share=288 / 448,
+        stride=8,
+        colour_width=384,
+        geometry_width=384,
+        whiten=False,
+        bank_share=0.1,
+        max_bank=40_000,
+        neighbours=1,
+        search_share=1,
+        critic=False,
+        auxiliary="dinomaly",
+        folds=1,
+        normalise_peaks=False,
+    ),
+    "line": Preset(
+        side=384,
+        square=False,
+        backbone="mobilenetv3_large_100.ra_in1k",
+        backbone_share=1,
+        stride=16,
+        colour_width=128,
+        geometry_width=64,
+        whiten=True,
+        bank_share=0.5,
+        max_bank=1536,
+        neighbours=16,
+        search_share=0.375,
+        critic=True,
+        auxiliary="gaussian",
+        folds=5,
+        normalise_peaks=True,
+    ),
+}
+
+
+def choose_preset(options: Options) -> Preset:
+    preset = PRESETS[options.preset]
+    auxiliary = options.auxiliary or preset.auxiliary
+    return replace(
+        preset,
+        backbone=options.backbone or preset.backbone,
+        auxiliary=auxiliary,
+        steps=options.steps or preset.steps,
+        max_bank=preset.max_bank * options.tiles,
+        folds=1 if auxiliary == "dinomaly" else preset.folds,  # too slow to train several times
+    )

@@ -1,0 +1,158 @@
+"""Fits one product's branches, and maps good parts that they were not fitted on."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from edged.arrays import Array
+from edged.model.manifest import GraphName
+from edged.model.session import Session
+from edged.parallel import ordered_map
+from edged_export.data.framing import choose_view
+from edged_export.data.samples import Samples
+from edged_export.data.survey import Part
+from edged_export.freezing.graph import Graph
+from edged_export.fusion.branches import Branch, CrossModal, Features, Gaussian, Memory, Residual, Spoilt, join
+from edged_export.fusion.dinomaly import Dinomaly
+from edged_export.fusion.encoders import Encoder
+from edged_export.fusion.presets import Preset
+from edged_export.fusion.rule import Maps
+from edged_export.fusion.selection import Selection
+from edged_export.fusion.spoiling import spoil
+from edged_export.options import Options
+from edged_export.progress import note, progress
+
+# Features are kept as float16 for this many parts and bytes at most. More good parts add little.
+MAX_PARTS, MAX_FEATURE_BYTES = 1000, 1_200_000_000
+REDUCTION_PATCHES = 30_000
+SPOILT_TILES = 300
+# A patch counts as defective when a synthetic defect changed it by this share.
+MIN_CHANGE = 0.008
+HELD_OUT_SHARE = 0.15
+
+Paths = dict[GraphName, list[Branch]]
+
+
+@dataclass(frozen=True)
+class Product:
+    samples: Samples
+    encoder: Encoder
+    paths: Paths
+    good: list[Part]
+    """Fitted or calibrated on."""
+    calibrated_on: list[Part]
+    held_out: dict[GraphName, Maps]
+    """For `calibrated_on`, each from branches that never saw it."""
+
+    def freeze_maps(self, graph: Graph, path: GraphName) -> dict[str, str]:
+        geometry = path == "main" and self.encoder.spec.geometry is not None
+        return _freeze_branches(graph, self.paths[path], self.encoder.freeze(graph, geometry=geometry))
+
+    def maps(self, path: GraphName, parts: Sequence[Part]) -> Maps:
+        graph = Graph()
+        return _stack(self.samples.map(Session(graph.serialise(self.freeze_maps(graph, path))), parts, "Mapping"), len(parts))
+
+
+def fit_product(selection: Selection, preset: Preset, options: Options) -> Product:
+    rng = np.random.default_rng(options.seed)
+    torch.manual_seed(options.seed)
+    view = choose_view(selection.good, options, side=preset.side, step=16, square=preset.square, grey=False)
+    samples = Samples(view)
+    good = samples.with_geometry(selection.good)
+    encoder = Encoder.load(view.spec, preset, options.tiles, options.weights)
+    first = good[: max(2, REDUCTION_PATCHES // (encoder.grid[0] * encoder.grid[1]))]
+    encoder = encoder.fitted(list(samples.map(lambda sample: sample, first, "Fitting the reduction")), preset, rng)
+
+    session = encoder.session()
+    part_bytes = 2 * sum(values.size for values in session(samples.one(good[0])).values())
+    if len(good) > (room := max(10, min(MAX_PARTS, MAX_FEATURE_BYTES // part_bytes))):
+        note(f"Fitting on {room} of the {len(good)} good pictures; the rest measure the false-reject rate")
+        good = good[:room]
+    features = _stack(samples.map(session, good, "Encoding"), len(good), np.float16)
+    spoilt = _spoil(samples, encoder, session, good, options.seed) if preset.critic else None
+
+    def fit(rows: Array) -> Paths:
+        own = {name: values[rows] for name, values in features.items()}
+        return _fit_paths(own, spoilt and _restricted(spoilt, rows), encoder, preset, rng)
+
+    # Reviewed parts were picked out for their odd scores, so they are always fitted and never calibrate.
+    ordinary = np.array([row for row, part in enumerate(good) if part.picture.split != "reviewed"])
+    everything = np.arange(len(good))
+    folds = np.array_split(ordinary, preset.folds) if preset.folds > 1 else [ordinary[: max(2, round(HELD_OUT_SHARE * len(ordinary)))]]
+    pieces = []
+    for fold in progress(folds, "Fitting and calibrating", len(folds)):
+        paths = fit(np.setdiff1d(everything, fold))
+        pieces.append(_map_features(paths, features, fold))
+    if preset.folds > 1:
+        paths = fit(everything)
+    for memory in (branch for path in paths.values() for branch in path if isinstance(branch, Memory)):
+        memory.bank.require_parity(join({name: values[0] for name, values in features.items()}, memory.modalities).astype(np.float32))
+    held_out = {
+        path: {name: np.concatenate([piece[path][name] for piece in pieces]) for name in pieces[0][path]} for path in paths
+    }
+    return Product(samples, encoder, paths, good, [good[row] for row in np.concatenate(folds)], held_out)
+
+
+def _fit_paths(good: Features, spoilt: Spoilt | None, encoder: Encoder, preset: Preset, rng: np.random.Generator) -> Paths:
+    auxiliary: Branch
+    match preset.auxiliary:
+        case "dinomaly":
+            auxiliary = Dinomaly.fit(good["tokens"], encoder, preset.steps)
+        case "residual":
+            auxiliary = Residual.fit(good, preset, rng)
+        case _:
+            auxiliary = Gaussian.fit(good)
+    colour = [Memory.fit(good, ("colour",), spoilt, preset, rng), auxiliary]
+    if "shape" not in good:
+        return {"main": colour}
+    joint = Memory.fit(good, ("colour", "shape"), spoilt, preset, rng)
+    return {"main": [joint, auxiliary, CrossModal.fit(good, rng)], "colour_only": colour}
+
+
+def _map_features(paths: Paths, features: Features, rows: Array) -> dict[GraphName, Maps]:
+    """Through the nodes that would ship, so that the threshold comes from the graph's own arithmetic."""
+    found = {}
+    for path, branches in paths.items():
+        graph = Graph()
+        ports = {name: graph.input(name, np.float32, values.shape[1:]) for name, values in features.items()}
+        session = Session(graph.serialise(_freeze_branches(graph, branches, ports)))
+        inputs = ({name: values[row].astype(np.float32) for name, values in features.items()} for row in rows)
+        found[path] = _stack(ordered_map(session, inputs), len(rows))
+    return found
+
+
+def _freeze_branches(graph: Graph, branches: Sequence[Branch], features: dict[str, str]) -> dict[str, str]:
+    return {name: value for branch in branches for name, value in branch.freeze(graph, features).items()}
+
+
+def _spoil(samples: Samples, encoder: Encoder, session: Session, good: Sequence[Part], seed: int) -> Spoilt:
+    def spoil_one(index: int) -> Features:
+        owner, rng = index % len(good), np.random.default_rng([seed, index])
+        sample, changes = spoil(samples.one(good[owner]), encoder.grid, encoder.tiles, 1 / encoder.slope_gain, rng)
+        changed = np.sum(list(changes.values()), axis=0) > MIN_CHANGE
+        rows = {name: values[changed] for name, values in session(sample).items() if name != "tokens"}
+        return rows | {"owner": np.full(changed.sum(), owner), "in_colour": changes["pixels"][changed] > MIN_CHANGE}
+
+    count = max(10, SPOILT_TILES // encoder.tiles**2)
+    pieces = list(progress(ordered_map(spoil_one, range(count)), "Making synthetic defects", count))
+    joined = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    return Spoilt(owners=joined.pop("owner"), colour_changed=joined.pop("in_colour"), features=joined)
+
+
+def _restricted(spoilt: Spoilt, rows: Array) -> Spoilt:
+    """Only the patches of the parts at `rows` (sorted), with their owners numbered as in that subset."""
+    kept = np.isin(spoilt.owners, rows)
+    features = {name: values[kept] for name, values in spoilt.features.items()}
+    return Spoilt(features, np.searchsorted(rows, spoilt.owners[kept]), spoilt.colour_changed[kept])
+
+
+def _stack(outputs: Iterable[dict[str, Array]], count: int, dtype: type[np.floating] = np.float32) -> dict[str, Array]:
+    stacked: dict[str, Array] = {}
+    for row, values in enumerate(outputs):
+        for name, value in values.items():
+            if name not in stacked:
+                stacked[name] = np.empty((count, *value.shape), dtype)
+            stacked[name][row] = value
+    return stacked

@@ -1,0 +1,88 @@
+"""TC-MAF's bounded fusion rule. The formulas are reconstructed from the paper's prose; see docs/methods.md."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import expit
+from scipy.stats import median_abs_deviation
+
+from edged.arrays import Array
+from edged.model.inspector import BRANCH
+from edged_export.freezing.graph import Graph
+
+GAMMA, ALPHA, TAU = 0.6, 0.15, 1.0
+# A picture's score is the mean of this share of its map, the highest values. With tiles, of one tile's.
+TOP_SHARE = 0.005
+
+Maps = dict[str, Array]
+"""Raw maps [parts, patches] by name: `memory`, `auxiliary`, and perhaps `critic` and `cross`."""
+
+
+def top_count(patches: int, tiles: int) -> int:
+    return max(1, round(TOP_SHARE * patches / tiles**2))
+
+
+def picture_scores(maps: Array, top: int) -> Array:
+    return np.asarray(np.partition(maps, -top, axis=1)[:, -top:].mean(1))
+
+
+def confidences(auxiliary_scores: Sequence[Array]) -> list[float]:
+    """c_d for each product: high where the auxiliary's scores of good parts are steadier than for the others."""
+    spreads = np.array([scores.std() for scores in auxiliary_scores])
+    return [float(c) for c in expit(-(spreads - np.median(spreads)) / max(spreads.std(), 1e-12))]
+
+
+@dataclass(frozen=True)
+class Rule:
+    statistics: dict[str, tuple[float, float]]
+    """The centre and scale of each map on good parts that it was not fitted on."""
+    confidence: float
+    top: int
+
+    @classmethod
+    def fit(cls, products: Sequence[Maps], confidence: float, top: int, *, peaks: bool) -> Self:
+        """Statistics are pooled over `products`; the first is the one that the rule is for."""
+        statistics = {}
+        for name in products[0]:
+            own = [maps[name] for maps in products if name in maps]
+            values = np.concatenate([maps.max(1) if peaks else maps.ravel() for maps in own])
+            if name == "cross":
+                centre, scale = np.median(values), median_abs_deviation(values, scale="normal")
+            else:
+                centre, scale = np.median(values) if peaks else values.mean(), values.std()
+            # A handful of parts can agree by chance, which must not make one map drown the others.
+            statistics[name] = float(centre), max(float(scale), 0.25 * float(own[0].std()), 1e-6)
+        return cls(statistics, confidence, top)
+
+    def branches(self, maps: Maps) -> Maps:
+        """Normalised `base`, `auxiliary` and perhaps `cross`."""
+        normal = {name: (maps[name] - centre) / scale for name, (centre, scale) in self.statistics.items()}
+        base = [normal.pop(name) for name in ("memory", "critic") if name in normal]
+        return {"base": np.mean(base, axis=0), **normal}
+
+    def fuse(self, maps: Maps) -> Array:
+        branches = self.branches(maps)
+        difference = branches["auxiliary"] - branches["base"]
+        fused = branches["base"] + GAMMA * self.confidence * expit(np.abs(difference) - TAU) * difference
+        return np.asarray((1 - ALPHA) * fused + ALPHA * branches["cross"] if "cross" in branches else fused)
+
+    def score(self, maps: Maps) -> Array:
+        return picture_scores(self.fuse(maps), self.top)
+
+    def freeze(self, graph: Graph, maps: dict[str, str], grid: tuple[int, int]) -> dict[str, str]:
+        """The model's outputs."""
+        normal = {name: graph.standardise(maps[name], *statistics) for name, statistics in self.statistics.items()}
+        branches = {"base": graph("Mean", *(normal.pop(name) for name in ("memory", "critic") if name in normal)), **normal}
+        difference = graph("Sub", branches["auxiliary"], branches["base"])
+        gate = graph("Mul", graph("Sigmoid", graph("Sub", graph("Abs", difference), TAU)), GAMMA * self.confidence)
+        fused = graph("Add", branches["base"], graph("Mul", gate, difference))
+        if "cross" in branches:
+            fused = graph("Add", graph("Mul", fused, 1 - ALPHA), graph("Mul", branches["cross"], ALPHA))
+
+        def score(values: str) -> str:
+            return graph("ReduceMean", graph.multi("TopK", 2, values, [self.top])[0])
+
+        scores = {BRANCH + name: score(values) for name, values in branches.items()}
+        return {"score": score(fused), "map": graph("Reshape", fused, grid), **scores}

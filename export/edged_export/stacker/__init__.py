@@ -1,0 +1,1 @@
+"""The supervised scattering and PCA stacker. docs/methods.md describes it."""

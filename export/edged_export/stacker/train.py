@@ -1,0 +1,133 @@
+"""Trains the stacker: features, search, stacking, freezing and the parity check."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
+
+from edged.arrays import Array
+from edged.errors import BadInput
+from edged.model.session import Session
+from edged_export import thresholds
+from edged_export.data.framing import choose_view
+from edged_export.data.samples import Samples
+from edged_export.data.survey import Part
+from edged_export.freezing.graph import Graph
+from edged_export.freezing.model_file import FrozenGraph, Trained, require_parity
+from edged_export.options import Options
+from edged_export.stacker.features import BRANCHES, freeze_features
+from edged_export.stacker.fitted import FittedStacker
+from edged_export.stacker.presets import PRESETS, Preset
+from edged_export.stacker.search import Folds, Search, Table
+from edged_export.stacker.stacking import Stack, stack_by_cross_validation, stack_by_validation
+
+FOLDS = frozenset(range(5))
+PAPER_TRAIN, PAPER_VALIDATION, PAPER_TEST = frozenset({0, 1, 2}), 3, 4
+MIN_GOOD, MIN_DEFECTIVE = 10, 5
+PARITY_TOLERANCE = 1e-4
+
+
+def train(products: Sequence[Sequence[Part]], options: Options) -> Trained:
+    """Several products are pooled into one model."""
+    return fit(products, options)[0]
+
+
+def fit(products: Sequence[Sequence[Part]], options: Options) -> tuple[Trained, FittedStacker]:
+    preset = PRESETS[options.preset]
+    parts = [part for product in products for part in product]
+    for product in products:
+        require_enough(sum(not p.defective for p in product), sum(p.defective for p in parts))
+    samples = Samples(choose_view(parts, options, side=preset.side, step=8, square=preset.square, grey=True))
+    table = _tabulate(products, samples, preset, options.seed)
+    train_folds = FOLDS if preset.cross_validated else PAPER_TRAIN
+    sizes = (3, 4) if preset.cross_validated else (2, 3)
+    training_sets = [frozenset(folds) for size in sizes for folds in combinations(sorted(train_folds), size)]
+    search = Search(table, training_sets, preset.trees, options.seed)
+
+    with threadpool_limits(1):
+        if preset.cross_validated:
+            choose = partial(stack_by_cross_validation, search, rate=options.false_reject, seed=options.seed)
+            stack, good = choose(FOLDS)
+            tests = [(choose(FOLDS - {fold})[0], FOLDS - {fold}, fold) for fold in sorted(FOLDS)]
+            rule = f"{options.false_reject:.2%} false rejects among cross-fitted good parts"
+            peaks = np.exp(search.out_of_fold(None, FOLDS)[~table.defective, 0])
+        else:
+            stack, good = stack_by_validation(search, PAPER_TRAIN, PAPER_VALIDATION, options.seed)
+            tests, rule, peaks = [(stack, PAPER_TRAIN, PAPER_TEST)], "the best F1 on the validation share", None
+        fitted = FittedStacker.fit(stack, table, train_folds, preset.trees, options.seed)
+        expected = fitted.score(table.features)
+
+    onnx = fitted.freeze(samples.view.spec, preset)
+    frozen = np.array([out["score"].item() for out in samples.map(Session(onnx), parts, "Checking the graph")])
+    require_parity(frozen, expected, stack.threshold, PARITY_TOLERANCE)
+    trained = Trained(
+        samples,
+        {"main": FrozenGraph(onnx, thresholds.calibration(stack.threshold, rule, good, peaks))},
+        used=[part for part, fold in zip(parts, table.fold, strict=True) if preset.cross_validated or fold != PAPER_TEST],
+        probes=[parts[frozen.argmin()], parts[frozen.argmax()]],
+        record={"held_out": _held_out(search, tests, parts), "stacking": _describe(stack)},
+    )
+    return trained, fitted
+
+
+def require_enough(good: int, defective: int) -> None:
+    if good < MIN_GOOD or defective < MIN_DEFECTIVE:
+        raise BadInput(
+            f"the stacker needs at least {MIN_GOOD} good and {MIN_DEFECTIVE} defective pictures, all different; "
+            f"found {good} good and {defective} defective. --method fusion needs no defects"
+        )
+
+
+def _tabulate(products: Sequence[Sequence[Part]], samples: Samples, preset: Preset, seed: int) -> Table:
+    """Features come from the nodes that will ship."""
+    parts = [part for product in products for part in product]
+    graph = Graph()
+    values = freeze_features(graph, samples.view.spec, preset)
+    session = Session(graph.serialise({name: values[name] for name in BRANCHES + ("cells",) * preset.novelty}))
+    features: dict[str, Array] = {}
+    for row, outputs in enumerate(samples.map(session, parts, "Scattering")):
+        for name, value in outputs.items():
+            if name not in features:
+                features[name] = np.empty((len(parts), *value.squeeze().shape), np.float32)
+            features[name][row] = value
+    defective = np.array([part.defective for part in parts])
+    product = np.repeat(np.arange(len(products)), [len(one) for one in products])
+    # Dealing out in order of label, product and kind stratifies by all three.
+    luck = np.random.default_rng(seed).random(len(parts))
+    order = np.lexsort((luck, [part.picture.kind for part in parts], product, defective))
+    return Table(features, defective, product, np.argsort(order) % len(FOLDS))
+
+
+def _held_out(search: Search, tests: list[tuple[Stack, Folds, int]], parts: Sequence[Part]) -> list[dict[str, Any]]:
+    """For each test part, what a stacker that never saw it made of it, learner by learner."""
+    rows = []
+    for stack, trained_on, fold in tests:
+        raw = partial(search.scores, trained_on=trained_on, fold=fold)
+        learners = {candidate.name: platt(raw(candidate)) for candidate, platt in stack.calibrations.items()}
+        if stack.novelty:
+            learners["novelty"] = stack.novelty(raw(None)[:, 0])
+        learners |= {f"meta/{meta}": stack.probability(meta, stack.meta_inputs(raw)) for meta in stack.metas}
+        for at, (row, score) in enumerate(zip(search.table.rows([fold]), stack.score(raw), strict=True)):
+            rows.append(
+                {
+                    "digest": parts[row].digest,
+                    "defective": parts[row].defective,
+                    "score": float(score),
+                    "rejected": bool(score > stack.threshold),
+                    "learners": {name: round(float(values[at]), 6) for name, values in learners.items()},
+                }
+            )
+    return rows
+
+
+def _describe(stack: Stack) -> dict[str, Any]:
+    weights = {}
+    for name, meta in stack.metas.items():
+        raw = meta.coef_[0] if isinstance(meta, LogisticRegression) else meta.feature_importances_
+        weights[name] = (raw / max(float(np.abs(raw).sum()), 1e-12)).tolist()
+    settings = {candidate.name: candidate.settings for candidate in stack.calibrations}
+    return {"inputs": stack.input_names, "meta": stack.meta, "weights": weights, "settings": settings}

@@ -1,0 +1,56 @@
+"""Where to draw the line. A part fails when its score is above the threshold."""
+
+import math
+
+import numpy as np
+from sklearn.metrics import f1_score
+
+from edged.arrays import Array
+from edged.model.manifest import Calibration
+
+# Known defects may lower the threshold until false rejects are this many times the rate asked for.
+KNOWN_DEFECT_ALLOWANCE = 5
+
+
+def for_false_reject(good: Array, rate: float) -> float:
+    """The lowest score that a new good part exceeds with probability `rate` at most.
+
+    A new part is equally likely to fall in any of the n + 1 gaps among n held-out scores, so they
+    support no rate under 1 / (n + 1). Asked for less, this gives their maximum.
+    """
+    rank = math.ceil((len(good) + 1) * (1 - rate) - 1e-9)
+    return float(np.sort(good)[min(max(rank, 1), len(good)) - 1])
+
+
+def for_best_f1(scores: Array, defective: Array) -> float:
+    """The stacker paper's rule: the best F1 among score quantiles, or on a grid where scores bunch up."""
+    candidates = np.unique(np.quantile(scores, np.arange(60, 91) / 100))
+    if len(candidates) < 5 or np.ptp(candidates) < 0.01:
+        candidates = np.linspace(0, 1, 101)
+    f1 = np.array([f1_score(defective, scores > at, zero_division=0) for at in candidates])
+    best = candidates[f1 == f1.max()]
+    return float(best[len(best) // 2])
+
+
+def catching(known_defects: Array, good: Array, rate: float) -> float:
+    """`for_false_reject`, lowered to catch each known defect that costs few enough good parts."""
+    threshold = for_false_reject(good, rate)
+    floor = for_false_reject(good, min(0.5, rate * KNOWN_DEFECT_ALLOWANCE))
+    missed = known_defects[(known_defects > floor) & (known_defects <= threshold)]
+    if not len(missed):
+        return threshold
+    return float((missed.min() + good[good < missed.min()].max()) / 2)
+
+
+def calibration(threshold: float, rule: str, good: Array, map_peaks: Array | None) -> Calibration:
+    """`good` and `map_peaks` are the scores and map maxima of held-out good parts."""
+    low, median, high = np.quantile(good, [0.16, 0.5, 0.84])
+    return Calibration(
+        threshold=threshold,
+        rule=rule,
+        map_threshold=None if map_peaks is None else float(np.quantile(map_peaks, 0.99)),
+        good_parts=len(good),
+        good_median=float(median),
+        good_spread=float(high - low) / 2,
+        supported_false_reject=(int((good > threshold).sum()) + 1) / (len(good) + 1),
+    )
