@@ -20,7 +20,12 @@ from edged.pictures.writing import write_picture
 @click.argument("model", type=click.Path(path_type=Path))
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
-@click.option("--overlays", type=click.Path(path_type=Path), metavar="FOLDER", help="Write each picture with its heat map.")
+@click.option(
+    "--overlays",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    help="Write each picture with its heat map.",
+)
 @click.option("--colour-only", is_flag=True, help="Judge a picture that lacks its geometry by colour alone.")
 def score(model: Path, paths: tuple[Path, ...], as_json: bool, overlays: Path | None, colour_only: bool) -> None:
     """Give a verdict for each picture in these files and folders."""

@@ -5,9 +5,17 @@ import os
 import re
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from edged.config.source import Source, existing_path, local_path, parse_source
@@ -194,7 +202,11 @@ class StationConfig(CameraConfig):
 
 class LineConfig(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="EDGED_", env_nested_delimiter="__", extra="forbid", frozen=True, coerce_numbers_to_str=True
+        env_prefix="EDGED_",
+        env_nested_delimiter="__",
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
     )
 
     line: Name
@@ -217,5 +229,13 @@ class LineConfig(BaseSettings):
         return self.state_dir / "reviewed"
 
     @classmethod
-    def settings_customise_sources(cls, *_: Any, **sources: PydanticBaseSettingsSource) -> tuple[PydanticBaseSettingsSource, ...]:  # type: ignore[override]
-        return sources["env_settings"], sources["init_settings"]
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """Variables override the file."""
+        return env_settings, init_settings

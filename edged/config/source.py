@@ -9,7 +9,9 @@ Kind = Literal["folder", "video", "device", "stream", "gstreamer", "aravis"]
 
 # Up to the last @, because people leave an @ or a / in a password unescaped.
 URL_SECRET = re.compile(r"(?<=://)\S+(?=@)")
-NAMED_SECRET = re.compile(r"""((?:pass(?:word|wd|phrase)?|pwd?|token|secret|auth)\s*=\s*)("[^"]*"|'[^']*'|[^\s&]+)""", re.I)
+NAMED_SECRET = re.compile(
+    r"""((?:pass(?:word|wd|phrase)?|pwd?|token|secret|auth)\s*=\s*)("[^"]*"|'[^']*'|[^\s&]+)""", re.I
+)
 
 
 @dataclass(frozen=True, repr=False)

@@ -34,7 +34,7 @@ class Heat:
         hot = (self.values >= min(self.threshold, peak)).view(np.uint8)
         count, labels = cv2.connectedComponents(hot)
         peaks = np.full(count, -np.inf, np.float32)
-        np.maximum.at(peaks, labels[hot > 0], self.values[hot > 0])
+        np.maximum.at(peaks, labels[hot > 0].astype(np.intp), self.values[hot > 0])
         left, top, right, bottom = self.box
         across, down = (right - left) / hot.shape[1], (bottom - top) / hot.shape[0]
         regions = []

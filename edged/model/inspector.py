@@ -128,22 +128,21 @@ class Inspector:
         spec, session = self.manifest.graphs[name], self._sessions[name]
         for index, expected in enumerate(spec.probe_scores):
             try:
-                score = session(self._probe_sample(archive, index, session.inputs))["score"].item()
+                score = session(probe_sample(archive, index))["score"].item()
             except Exception as error:  # ONNX Runtime's errors share no base class
                 raise BadInput(f"probe {index} does not run: {str(error)[:300]}") from None
             if not abs(score - expected) <= PROBE_TOLERANCE * spec.calibration.good_spread + 1e-3 * abs(expected):
                 raise BadInput(f"probe {index} scores {score:.6g} on this PC and {expected:.6g} at export")
 
-    def _probe_sample(self, archive: Archive, index: int, ports: list[str]) -> Sample:
-        spec = self.manifest.input
-        layouts = {
-            "pixels": ("u1", (spec.height, spec.width, spec.channels)),
-            "geometry": ("<f4", (spec.height, spec.width)),
-        }
-        return {
-            port: np.frombuffer(archive.member(probe_member(index, port)), layouts[port][0]).reshape(layouts[port][1])
-            for port in ports
-        }
+
+def probe_sample(archive: Archive, index: int) -> Sample:
+    spec = archive.manifest.input
+    pixels = np.frombuffer(archive.member(probe_member(index, "pixels")), np.uint8)
+    sample: Sample = {"pixels": pixels.reshape(spec.height, spec.width, spec.channels)}
+    if spec.geometry:
+        geometry = np.frombuffer(archive.member(probe_member(index, "geometry")), "<f4")
+        sample["geometry"] = geometry.reshape(spec.height, spec.width)
+    return sample
 
 
 def inspected_mask(view: View) -> Array | None:

@@ -99,8 +99,7 @@ def geometry_form(depth: Array) -> str:
 def _check_geometry(depth: Array, size: tuple[int, int], spec: GeometrySpec) -> None:
     if abs(depth.shape[1] / depth.shape[0] * size[1] / size[0] - 1) > 0.03:
         raise BadInput(
-            f"wrong geometry size: {depth.shape[1]}x{depth.shape[0]} does not cover "
-            f"the {size[0]}x{size[1]} picture"
+            f"wrong geometry size: {depth.shape[1]}x{depth.shape[0]} does not cover the {size[0]}x{size[1]} picture"
         )
     if (seen := coverage(depth)) < spec.min_coverage / 3 or seen == 0:
         raise BadInput(f"geometry missing: the sensor saw {seen:.0%} of the frame")

@@ -48,7 +48,9 @@ def _open(path: Path, schema: str, version: int) -> sqlite3.Connection:
     connection = sqlite3.connect(path, timeout=0.05, check_same_thread=False)
     try:
         found = require_version(connection, path, version)
-        connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=33554432")
+        connection.executescript(
+            "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=33554432"
+        )
         if found == 0:
             connection.executescript(f"BEGIN; {schema}; PRAGMA user_version={version}; COMMIT")
     except BaseException:

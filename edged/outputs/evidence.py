@@ -74,7 +74,15 @@ class EvidenceStore:
             size = sum(file.stat().st_size for file in files) + len(values) + len(payload) + ROW_OVERHEAD
             names = json.dumps([str(file.relative_to(self.folder)) for file in files])
             row = verdict.station, verdict.part_id, verdict.captured_at, verdict.finding.verdict
-            self._execute("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", *row, payload, names, values, layout, size)
+            self._execute(
+                "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+                *row,
+                payload,
+                names,
+                values,
+                layout,
+                size,
+            )
         except (OSError, sqlite3.Error):
             for orphan in folder.rglob(f"{name}.*"):
                 orphan.unlink()
@@ -90,7 +98,9 @@ class EvidenceStore:
                 doomed = self._execute("SELECT id, files, size FROM records ORDER BY id LIMIT 1")
             else:
                 expired = time.time() - quota.max_age_days * 86_400
-                doomed = self._execute("SELECT id, files, size FROM records WHERE captured < ? LIMIT ?", expired, EVICTION_BATCH)
+                doomed = self._execute(
+                    "SELECT id, files, size FROM records WHERE captured < ? LIMIT ?", expired, EVICTION_BATCH
+                )
             if not doomed:
                 self._size = size
                 return size
@@ -112,7 +122,9 @@ class EvidenceStore:
         }
         given = {test: value for test, value in tests.items() if value is not None}
         where = " AND ".join(given) or "1"
-        statement = f"SELECT id, payload, files, heat, heat_layout, label FROM records WHERE {where} ORDER BY id DESC LIMIT ?"
+        statement = (
+            f"SELECT id, payload, files, heat, heat_layout, label FROM records WHERE {where} ORDER BY id DESC LIMIT ?"
+        )
         return [self._record(*row) for row in self._execute(statement, *given.values(), limit)]
 
     def find_all(self, query: Query) -> Iterator[Record]:
@@ -138,7 +150,9 @@ class EvidenceStore:
             with self._connection:
                 return self._connection.execute(statement, arguments).fetchall()
 
-    def _record(self, id_: int, payload: str, files: str, values: bytes, layout: str | None, label: str | None) -> Record:
+    def _record(
+        self, id_: int, payload: str, files: str, values: bytes, layout: str | None, label: str | None
+    ) -> Record:
         heat = None
         if layout:
             shape, box, threshold = json.loads(layout)

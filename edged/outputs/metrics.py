@@ -2,7 +2,14 @@
 
 from typing import TypeVar
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
 
 M = TypeVar("M", Counter, Gauge, Histogram)
 
@@ -29,7 +36,9 @@ class Metrics:
         self.camera_up = self._gauge("camera_up", "1 while the station's sources deliver", "station")
         self.camera_failures = self._counter("camera_failures", "Lost connections and failed attempts", "station")
         self.condition = self._gauge("condition", "1 while a condition is raised", "station", "condition")
-        self.drift = self._gauge("score_drift", "Passed parts' median score against calibration; 1 is the limit", "station")
+        self.drift = self._gauge(
+            "score_drift", "Passed parts' median score against calibration; 1 is the limit", "station"
+        )
         self.changeovers = self._counter("changeovers", "Requests to change recipe", "station", "outcome")
         self.evidence_skipped = self._counter("evidence_skipped", "Records that were not kept", "station")
         self.evidence_bytes = self._gauge("evidence_bytes", "Size of the evidence kept")
@@ -45,7 +54,12 @@ class Metrics:
 
     def add_station(self, station: str) -> None:
         """Counters start at 0, so that Prometheus sees their first step."""
-        for counter in (self.deadlines_missed, self.frames_dropped, self.camera_failures, self.evidence_skipped):
+        for counter in (
+            self.deadlines_missed,
+            self.frames_dropped,
+            self.camera_failures,
+            self.evidence_skipped,
+        ):
             counter.labels(station)
         for outcome in REQUEST_OUTCOMES:
             self.triggers.labels(station, outcome)

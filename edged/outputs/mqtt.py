@@ -30,7 +30,9 @@ OnRequest = Callable[[str, str, bytes, bool], None]
 
 
 class MqttLink:
-    def __init__(self, line: str, connector: Connector, outbox: Outbox, metrics: Metrics, on_request: OnRequest) -> None:
+    def __init__(
+        self, line: str, connector: Connector, outbox: Outbox, metrics: Metrics, on_request: OnRequest
+    ) -> None:
         self._outbox, self._metrics, self._on_request = outbox, metrics, on_request
         self.line, self.connector = line, connector
         self.connected = False
@@ -164,7 +166,9 @@ class MqttLink:
         if self.refusal and self.refusal.startswith(f"{topic}: "):
             self.refusal = None
 
-    def _on_subscribed(self, _client: paho.Client, _data: object, _mid: int, reasons: list[Any], _properties: object) -> None:
+    def _on_subscribed(
+        self, _client: paho.Client, _data: object, _mid: int, reasons: list[Any], _properties: object
+    ) -> None:
         for reason in reasons:
             if reason.is_failure:
                 self._refused(f"the subscription to triggers and commands: {reason}")
@@ -177,6 +181,6 @@ class MqttLink:
     def _on_message(self, _client: paho.Client, _data: object, message: paho.MQTTMessage) -> None:
         try:
             station, kind = message.topic.split("/")[-2:]
-            self._on_request(station, kind, message.payload, message.retain)
+            self._on_request(station, kind, bytes(message.payload), message.retain)
         except Exception:
             log.exception("A request could not be handled")

@@ -74,5 +74,7 @@ def _tls_context(config: MqttConfig) -> ssl.SSLContext:
         if config.cert_file:
             context.load_cert_chain(config.cert_file, config.key_file, password="")
     except OSError as error:
-        raise BadInput(f"mqtt: ca_file, cert_file and key_file must be readable, unencrypted PEM files ({error})") from None
+        raise BadInput(
+            f"mqtt: ca_file, cert_file and key_file must be readable, unencrypted PEM files ({error})"
+        ) from None
     return context

@@ -133,7 +133,9 @@ class Outbox:
                 removed = [
                     size
                     for id_ in self._delivered
-                    for (size,) in connection.execute("DELETE FROM messages WHERE id = ? RETURNING length(payload)", [id_])
+                    for (size,) in connection.execute(
+                        "DELETE FROM messages WHERE id = ? RETURNING length(payload)", [id_]
+                    )
                 ]
                 connection.executemany("INSERT INTO messages VALUES (?, ?, ?, ?)", self._unsaved.values())
                 for (station, kind, key), value in facts.items():
@@ -155,7 +157,11 @@ class Outbox:
 
     def _fail(self, error: Exception) -> None:
         if self.problem is None:
-            log.error("Cannot write %s (%s). Inspection goes on, but a kill would lose undelivered verdicts", self._path, error)
+            log.error(
+                "Cannot write %s (%s). Inspection goes on, but a kill would lose undelivered verdicts",
+                self._path,
+                error,
+            )
         self.problem = f"cannot write the outbox: {error}"
         if is_damage(error) and self._connection:
             self._connection.close()

@@ -49,7 +49,7 @@ def _background_plane(depth: Array) -> Array:
     rim = np.ones(points.shape, bool)
     rim[len(rim) // 6 : -len(rim) // 6, rim.shape[1] // 6 : -rim.shape[1] // 6] = False
     seen = points != 0
-    rows, columns = np.nonzero(seen & rim if (seen & rim).sum() > 0.1 * rim.sum() else seen)
+    rows, columns = np.argwhere(seen & rim if (seen & rim).sum() > 0.1 * rim.sum() else seen).T
     if len(rows) < 3:
         return np.zeros(3, np.float32)
     z = points[rows, columns].astype(np.float64)
@@ -60,7 +60,7 @@ def _background_plane(depth: Array) -> Array:
     misses = np.abs(np.vstack([planes, [0, 0, z.mean()]]) @ where.T - z)
     medians = np.partition(misses, len(z) // 2, axis=1)[:, len(z) // 2]
     on_plane = misses[medians.argmin()] <= 4 * medians.min()
-    return np.linalg.lstsq(where[on_plane], z[on_plane])[0].astype(np.float32)
+    return np.asarray(np.linalg.lstsq(where[on_plane], z[on_plane])[0], np.float32)
 
 
 def _fill(weighted: Array, weight: Array) -> Array:

@@ -51,7 +51,9 @@ class PlcServer:
             self._server = self._loop.run_until_complete(self._listen(handshakes))
         except (OSError, RuntimeError):
             self._loop.close()
-            raise EdgedError(f"modbus.listen: cannot listen on {address}; is it in use, or a port under 1024?") from None
+            raise EdgedError(
+                f"modbus.listen: cannot listen on {address}; is it in use, or a port under 1024?"
+            ) from None
         self._thread = threading.Thread(target=self._loop.run_forever, name="modbus", daemon=True)
         self._thread.start()
 
@@ -77,7 +79,13 @@ class PlcServer:
 
 
 async def _access(
-    handshake: Handshake, function: int, _start: int, address: int, count: int, registers: list[int], values: Sequence[int] | None
+    handshake: Handshake,
+    function: int,
+    _start: int,
+    address: int,
+    count: int,
+    registers: list[int],
+    values: Sequence[int] | None,
 ) -> ExcCodes | None:
     """pymodbus calls this before each read or write, once it has checked the addresses."""
     if function not in REGISTER_FUNCTIONS:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 from edged.config.schema import CameraConfig
@@ -27,7 +27,7 @@ def is_paced(source: Source, config: CameraConfig) -> bool:
     return source.is_live or config.fps is not None or config.trigger in ("mqtt", "modbus")
 
 
-def connect(source: Source, config: CameraConfig, stop: threading.Event) -> Iterator[Shot | None]:
+def connect(source: Source, config: CameraConfig, stop: threading.Event) -> Generator[Shot | None, None, None]:
     """One connection's shots, and None whenever a camera that may be silent proves to be well.
 
     Ends with the recording or on `stop`. Raises CameraError, or BadInput where a retry cannot help.
@@ -81,7 +81,7 @@ def _receive(channel: Channel, source: Source, config: CameraConfig, stop: threa
                 yield None
             case "shot":
                 shot = _shot(channel, message, source, config)
-                yield from [Shot(None, shot.captured, "frame lost by the camera")] * message["lost"]
+                yield from [Shot(None, shot.captured, "frame lost by the camera")] * int(message["lost"])
                 yield shot
                 was_well, fault = fault is None, shot.problem if source.is_live else None
                 if fault is None or (was_well and may_be_silent):

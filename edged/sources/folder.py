@@ -23,7 +23,11 @@ GEOMETRY_WAIT_S = 1.0
 
 class WatchedFolder:
     def __init__(
-        self, config: CameraConfig, judged: Iterable[str], on_gone: Callable[[set[str]], None], stop: threading.Event
+        self,
+        config: CameraConfig,
+        judged: Iterable[str],
+        on_gone: Callable[[set[str]], None],
+        stop: threading.Event,
     ) -> None:
         """`judged` are the files that already have a verdict; `on_gone` hears of those that were removed."""
         self._config, self._judged, self._on_gone, self._stop = config, set(judged), on_gone, stop
@@ -63,7 +67,10 @@ class WatchedFolder:
         return idle > 4 * self._scan_took and any(_state(folder) != state for folder, state in self._folders.items())
 
     def _scan(self) -> None:
-        started, self._folders = time.monotonic(), {self._folder: (0, -1)}  # unlike any real state, should this fail
+        started, self._folders = (
+            time.monotonic(),
+            {self._folder: (0, -1)},
+        )  # unlike any real state, should this fail
         listing = list(walk(self._folder))
         present = [name for _, names in listing for name in names]
         # The empty mount point of a share that has gone must not make us forget what was judged.

@@ -138,4 +138,5 @@ def _rim(picture: Array) -> Array:
 
 
 def _edges(picture: Array) -> Array:
-    return np.atleast_3d(cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))).max(2)
+    gradient = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
+    return np.asarray(np.atleast_3d(gradient).max(2))

@@ -27,7 +27,10 @@ class Announcer:
         self._station, self._outputs = station, outputs
         metrics = outputs.metrics
         self._counters = {verdict: metrics.verdicts.labels(station, verdict) for verdict in VERDICTS}
-        self._latency, self._commit_time = metrics.latency.labels(station), metrics.stages.labels(station, "commit")
+        self._latency, self._commit_time = (
+            metrics.latency.labels(station),
+            metrics.stages.labels(station, "commit"),
+        )
         self.counts: Counter[str] = Counter(dict.fromkeys(VERDICTS, 0))
         self.recent: deque[Glance] = deque(maxlen=RECENT)
         self.latest: tuple[Verdict, Frame | None] | None = None
@@ -48,7 +51,12 @@ class Announcer:
             latency=now - part.started,
         )
         topics = ["verdict"] if finding.verdict == "pass" else ["verdict", "alarm"]
-        outputs.publish(self._station, topics, as_replayed(verdict.payload()) if replayed else verdict.payload(), part.facts)
+        outputs.publish(
+            self._station,
+            topics,
+            as_replayed(verdict.payload()) if replayed else verdict.payload(),
+            part.facts,
+        )
         if part.on_verdict:
             part.on_verdict(verdict)
         self._commit_time.observe(time.monotonic() - now)

@@ -62,7 +62,9 @@ class CameraIntake:
 
 
 class FolderIntake:
-    def __init__(self, station: str, config: StationConfig, place: Workplace, outputs: Outputs, on_status: OnStatus) -> None:
+    def __init__(
+        self, station: str, config: StationConfig, place: Workplace, outputs: Outputs, on_status: OnStatus
+    ) -> None:
         self._station, self._config, self._place, self._outputs = station, config, place, outputs
         self._on_status = on_status
         self.cameras: dict[str, Camera] = {}
@@ -96,7 +98,12 @@ class FolderIntake:
             return None
         name, shot = found
         part = self._place.new_part(os.fsencode(Path(name).stem).decode(errors="replace"), shot.captured)
-        part.frame, part.captured, part.excuse, part.can_wait = shot.frame, shot.captured, shot.problem or LATE, True
+        part.frame, part.captured, part.excuse, part.can_wait = (
+            shot.frame,
+            shot.captured,
+            shot.problem or LATE,
+            True,
+        )
         if not self._config.loop:
             part.facts = {Fact(self._station, "file", name): True}
         return part if self._place.desk.open(part) else None

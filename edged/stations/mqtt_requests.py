@@ -18,7 +18,7 @@ def on_trigger(station: Station, payload: bytes, retained: bool) -> None:
 
     if station.config.trigger != "mqtt":
         log.warning('%s: ignoring a trigger, because the station does not have trigger = "mqtt"', station.name)
-        return
+        return None
     if retained:
         return ignore("retained", "its part has long gone; publish triggers without the retain flag")
     try:
@@ -32,7 +32,7 @@ def on_trigger(station: Station, payload: bytes, retained: bool) -> None:
 
 def on_command(station: Station, payload: bytes, retained: bool) -> None:
     if not payload:  # someone is clearing a retained command
-        return
+        return None
     request_id = None
     with contextlib.suppress(BadInput):
         request_id = parse(Addressed, payload).id

@@ -51,7 +51,9 @@ class TriggerBook:
         self._lock = threading.Lock()
         # The wall clock is all there is across a restart; within a run it is not trusted.
         ages = {part_id: abs(time.time() - at) for part_id, at in outbox.facts(station, "seen").items()}
-        self._seen = {part_id: time.monotonic() - ages[part_id] for part_id in sorted(ages, key=lambda p: -ages[p])}
+        self._seen: dict[str, float] = {
+            part_id: time.monotonic() - ages[part_id] for part_id in sorted(ages, key=lambda p: -ages[p])
+        }
 
     def unanswered(self) -> list[tuple[str, float, Facts]]:
         """What an earlier run accepted and never answered: part id, time, and the facts that close it."""
@@ -72,7 +74,7 @@ class TriggerBook:
 
     def forget_old(self) -> None:
         with self._lock:
-            old = []
+            old: list[str] = []
             for part_id in self._seen:
                 if self.is_repeat(part_id) and len(self._seen) - len(old) <= MAX_REMEMBERED:
                     break

@@ -87,7 +87,9 @@ class Station:
             self.intake = self._make_intake()
             self.intake.start()
 
-    def trigger(self, part_id: str, on_verdict: Callable[[Verdict], None] | None = None, refusal: str | None = None) -> None:
+    def trigger(
+        self, part_id: str, on_verdict: Callable[[Verdict], None] | None = None, refusal: str | None = None
+    ) -> None:
         """Accepts a trigger: from here on the part gets one verdict, even across a kill."""
         part = self._new_part(part_id, time.monotonic())
         part.on_verdict, part.facts = on_verdict, self.book.accept(part_id)

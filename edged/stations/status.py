@@ -79,7 +79,12 @@ class Status:
                 self._publish_state()
 
     def _publish_condition(self, name: str, complaint: str | None) -> None:
-        payload = {"condition": name, "active": complaint is not None, "detail": complaint, "since": timestamp(time.time())}
+        payload = {
+            "condition": name,
+            "active": complaint is not None,
+            "detail": complaint,
+            "since": timestamp(time.time()),
+        }
         self._outputs.mqtt.retain(f"{self._station}/alarm/{name}", json.dumps({"station": self._station, **payload}))
 
     def _publish_state(self) -> None:

@@ -70,7 +70,11 @@ def make_app(line: ServedLine) -> Flask:
     def health() -> tuple[dict[str, object], int]:
         ready = {name: station.status.ready for name, station in line.stations.items()}
         ok = bool(ready) and all(ready.values()) and line.is_healthy()
-        return {"ok": ok, "stations": ready, "mqtt_connected": line.outputs.mqtt.connected}, 200 if ok else 503
+        return {
+            "ok": ok,
+            "stations": ready,
+            "mqtt_connected": line.outputs.mqtt.connected,
+        }, 200 if ok else 503
 
     @app.get("/api/live")
     def live() -> Response:

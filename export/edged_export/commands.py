@@ -46,21 +46,76 @@ def _check_rate(_context: click.Context, _option: click.Parameter, rate: float) 
 
 @click.command(epilog="Example: edged train pictures/cap -o cap.edged")
 @click.argument("data", nargs=-1, required=True, type=PATH)
-@click.option("-o", "--output", required=True, type=PATH, metavar="MODEL", help="The model file; a folder for several fusion models.")
-@click.option("--method", type=click.Choice(["fusion", "stacker"]), default="fusion", show_default=True, help="Fusion needs good parts only; the stacker needs defects too.")
-@click.option("--preset", type=click.Choice(["line", "paper"]), default="line", show_default=True, help="Fast enough for a line, or as published.")
-@click.option("--false-reject", type=float, default=0.01, callback=_check_rate, show_default=True, metavar="RATE", help="The share of good parts that may be rejected.")
-@click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, metavar="N", help="The same seed gives the same model.")
-@click.option("--roi", callback=_parse_roi, metavar="X,Y,W,H", help="Inspect only this region, in the pictures' pixels.")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=PATH,
+    metavar="MODEL",
+    help="The model file; a folder for several fusion models.",
+)
+@click.option(
+    "--method",
+    type=click.Choice(["fusion", "stacker"]),
+    default="fusion",
+    show_default=True,
+    help="Fusion needs good parts only; the stacker needs defects too.",
+)
+@click.option(
+    "--preset",
+    type=click.Choice(["line", "paper"]),
+    default="line",
+    show_default=True,
+    help="Fast enough for a line, or as published.",
+)
+@click.option(
+    "--false-reject",
+    type=float,
+    default=0.01,
+    callback=_check_rate,
+    show_default=True,
+    metavar="RATE",
+    help="The share of good parts that may be rejected.",
+)
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 2**31 - 1),
+    default=0,
+    metavar="N",
+    help="The same seed gives the same model.",
+)
+@click.option(
+    "--roi", callback=_parse_roi, metavar="X,Y,W,H", help="Inspect only this region, in the pictures' pixels."
+)
 @click.option("--ignore", type=PATH, metavar="MASK", help="A picture that is white where the model must not look.")
 @click.option("--size", type=click.IntRange(64, 2048), metavar="N", help="The model sees about N x N pixels a tile.")
-@click.option("--tiles", type=click.IntRange(1, 8), default=1, metavar="N", help="Inspect as N x N tiles, for small defects on large frames.")
-@click.option("--bits", type=click.IntRange(8, 16), metavar="N", help="The significant bits of 16-bit pictures; found from them by default.")
+@click.option(
+    "--tiles",
+    type=click.IntRange(1, 8),
+    default=1,
+    metavar="N",
+    help="Inspect as N x N tiles, for small defects on large frames.",
+)
+@click.option(
+    "--bits",
+    type=click.IntRange(8, 16),
+    metavar="N",
+    help="The significant bits of 16-bit pictures; found from them by default.",
+)
 @click.option("--shots", type=click.IntRange(min=5), metavar="N", help="Fusion: use only N good parts.")
 @click.option("--geometry/--no-geometry", default=True, help="Fusion: use depth or XYZ where the data has it.")
 @click.option("--backbone", metavar="NAME", help="Fusion: a timm convolutional network, such as resnet18.tv_in1k.")
-@click.option("--auxiliary", type=click.Choice(["gaussian", "dinomaly", "residual"]), help="Fusion: the auxiliary branch.")
-@click.option("--weights", type=PATH, metavar="FOLDER", help="Fusion: read NAME.safetensors from here, and download nothing.")
+@click.option(
+    "--auxiliary",
+    type=click.Choice(["gaussian", "dinomaly", "residual"]),
+    help="Fusion: the auxiliary branch.",
+)
+@click.option(
+    "--weights",
+    type=PATH,
+    metavar="FOLDER",
+    help="Fusion: read NAME.safetensors from here, and download nothing.",
+)
 @click.option("--steps", type=click.IntRange(min=1), metavar="N", help="Fusion: Dinomaly's training steps.")
 @click.option("--pooled-statistics", is_flag=True, help="Fusion: normalise all products by their shared statistics.")
 @click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
@@ -90,7 +145,9 @@ def train(data: tuple[Path, ...], output: Path, scheduler: str | None, **setting
 @click.option("--report", type=PATH, metavar="FILE.html", help="Write a report with curves and the worst mistakes.")
 @click.option("--against", type=PATH, metavar="MODEL", help="Compare with this model, on parts that neither has seen.")
 @click.option("--colour-only", is_flag=True, help="Withhold the geometry, and measure the colour-only path.")
-def evaluate(model: Path, data: Path, as_json: bool, report: Path | None, against: Path | None, colour_only: bool) -> None:
+def evaluate(
+    model: Path, data: Path, as_json: bool, report: Path | None, against: Path | None, colour_only: bool
+) -> None:
     """Measure a model on labelled pictures that it was not fitted or calibrated on."""
     if report:
         require_writable(report)

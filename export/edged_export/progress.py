@@ -1,12 +1,14 @@
 """Progress and notes, on standard error."""
 
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
+LOG_EVERY_S = 20
 
 
 def note(text: str) -> None:
@@ -15,6 +17,12 @@ def note(text: str) -> None:
 
 def progress(items: Iterable[T], label: str, total: int) -> Iterator[T]:
     if sys.stderr.isatty():
-        return iter(tqdm(items, label, total, leave=False))
+        yield from tqdm(items, label, total, leave=False)
+        return
     note(f"{label} ({total})")
-    return iter(tqdm(items, label, total, leave=False, delay=20, mininterval=20))
+    noted = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        if time.monotonic() - noted > LOG_EVERY_S:
+            note(f"{label}: {done} of {total}")
+            noted = time.monotonic()

@@ -20,7 +20,9 @@ from edged_export.options import Options
 from edged_export.progress import note
 
 
-def train(folders: Sequence[Path], output: Path, options: Options, scheduler: str | None = None) -> dict[Path, Manifest]:
+def train(
+    folders: Sequence[Path], output: Path, options: Options, scheduler: str | None = None
+) -> dict[Path, Manifest]:
     """Returns the files written."""
     products = _list_products(folders)
     one_model = options.method == "stacker" or len(products) == 1
@@ -53,11 +55,19 @@ def _train_stacker(products: dict[Path, list[Picture]], options: Options) -> lis
     return [(stacker.train([product for product in parts if product], options), pooled)]
 
 
-def _train_fusion(products: dict[Path, list[Picture]], options: Options, *, distributed: bool) -> list[tuple[Trained, Survey]]:
+def _train_fusion(
+    products: dict[Path, list[Picture]], options: Options, *, distributed: bool
+) -> list[tuple[Trained, Survey]]:
     from edged_export.fusion import train as fusion
 
     surveys = [survey(pictures, geometry=options.geometry) for pictures in products.values()]
-    return list(zip(fusion.train([one.parts for one in surveys], options, distributed=distributed), surveys, strict=True))
+    return list(
+        zip(
+            fusion.train([one.parts for one in surveys], options, distributed=distributed),
+            surveys,
+            strict=True,
+        )
+    )
 
 
 def _list_products(folders: Sequence[Path]) -> dict[Path, list[Picture]]:
@@ -66,7 +76,9 @@ def _list_products(folders: Sequence[Path]) -> dict[Path, list[Picture]]:
     for folder in folders:
         pictures = list_pictures(folder)
         kinds = [picture.kind for picture in pictures]
-        note(f"{folder}: " + (", ".join(f"{kinds.count(kind)} {kind}" for kind in dict.fromkeys(kinds)) or "no pictures"))
+        note(
+            f"{folder}: " + (", ".join(f"{kinds.count(kind)} {kind}" for kind in dict.fromkeys(kinds)) or "no pictures")
+        )
         if is_review_folder(folder) and products:
             products[next(reversed(products))] += pictures
         else:

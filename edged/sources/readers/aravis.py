@@ -100,7 +100,9 @@ def _shot(aravis: _Aravis, buffer: c_void_p, clock: StreamClock) -> Shot:
     if get("status", c_int) != 0:
         return Shot(None, now, "frame damaged in transfer", number)
     if (code := get("image_pixel_format", c_uint32)) not in FORMATS:
-        raise BadInput(f"pixel format {code:#x} is not read: set PixelFormat to Mono8 to Mono16, 8-bit Bayer, RGB8 or BGR8")
+        raise BadInput(
+            f"pixel format {code:#x} is not read: set PixelFormat to Mono8 to Mono16, 8-bit Bayer, RGB8 or BGR8"
+        )
     dtype, channels, conversion = FORMATS[code]
     width, height = get("image_width", c_int), get("image_height", c_int)
     size, padding = c_size_t(), c_int()

@@ -45,7 +45,9 @@ def read_pipeline(pipeline: str) -> Iterator[Shot | None]:
     # Files play at their own pace. A camera must never be slowed, or its frames would queue up unseen.
     paced = re.match(r"(multi)?filesrc|videotestsrc(?!.*is-live=(true|1))", pipeline, re.I) is not None
     pipeline = re.sub(r"!\s*appsink[^!]*$", "", pipeline)
-    pipeline += f" ! videoconvert ! video/x-raw,format={{{','.join(FORMATS)}}} ! gdppay ! fdsink fd={writing} sync={paced}"
+    pipeline += (
+        f" ! videoconvert ! video/x-raw,format={{{','.join(FORMATS)}}} ! gdppay ! fdsink fd={writing} sync={paced}"
+    )
     process = subprocess.Popen(
         ["gst-launch-1.0", "--no-fault", "--", *pipeline.split()],
         pass_fds=[writing],
@@ -92,7 +94,11 @@ def parse_stream(stream: BinaryIO) -> Iterator[Buffer]:
 def _frame(caps: str, payload: bytes) -> Frame:
     fields = dict(re.findall(r"(\w+)=\(\w+\)(\w+)", caps))
     try:
-        (dtype, channels), width, height = FORMATS[fields["format"]], int(fields["width"]), int(fields["height"])
+        (dtype, channels), width, height = (
+            FORMATS[fields["format"]],
+            int(fields["width"]),
+            int(fields["height"]),
+        )
     except (KeyError, ValueError):
         raise CameraError("the pipeline does not end in raw video") from None
     used = width * channels * np.dtype(dtype).itemsize

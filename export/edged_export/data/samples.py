@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from edged.errors import BadInput, naming
+from edged.errors import naming
 from edged.model import health
 from edged.model.inspector import GEOMETRY_MISSING, inspected_mask
 from edged.model.manifest import HealthSpec
@@ -45,5 +45,8 @@ class Samples:
     def health_spec(self) -> HealthSpec:
         """Of the pictures streamed so far, less the odd one that a blind camera took."""
         measured = np.array(list(self._health.values()))
-        low, high = np.quantile(measured, 0.01, axis=0, method="lower"), np.quantile(measured, 0.99, axis=0, method="higher")
+        low, high = (
+            np.quantile(measured, 0.01, axis=0, method="lower"),
+            np.quantile(measured, 0.99, axis=0, method="higher"),
+        )
         return HealthSpec(**{name: (low[i], high[i]) for i, name in enumerate(health.Health._fields)})

@@ -109,7 +109,11 @@ def evaluate(
     inspector, record = Inspector(archive, colour_only=colour_only), training_record(archive)
     seen = {*record["used"], *also_leave_out}
     unseen = [part for part in data.parts if not {part.digest, part.colour_digest} & seen]
-    left_out = {"fitted_or_calibrated": len(data.parts) - len(unseen), "copies": data.copies, "unreadable": data.unreadable}
+    left_out = {
+        "fitted_or_calibrated": len(data.parts) - len(unseen),
+        "copies": data.copies,
+        "unreadable": data.unreadable,
+    }
     if not unseen and not also_leave_out and (rows := _cross_validated(record, data.parts)):
         return Evaluation(inspector, record, rows, True, left_out, {})
     pixels = PixelFigures(inspector.calibration.map_threshold or 1)
@@ -123,7 +127,9 @@ def evaluate(
     return Evaluation(inspector, record, rows, False, left_out, pixels.figures())
 
 
-def evaluate_files(model: Path, data: Path, against: Path | None, *, colour_only: bool) -> tuple[Evaluation, dict[str, Any]]:
+def evaluate_files(
+    model: Path, data: Path, against: Path | None, *, colour_only: bool
+) -> tuple[Evaluation, dict[str, Any]]:
     """With `against`, both models are measured on the parts that neither has seen."""
     archives = [load_archive(path) for path in (model, against) if path]
     pictures = list_pictures(data)
@@ -136,7 +142,12 @@ def evaluate_files(model: Path, data: Path, against: Path | None, *, colour_only
     for old in others:
         figures["against"] = old.figures()
         figures["changed"] = [
-            {"path": str(now.part.picture.path), "label": now.part.picture.kind, "before": then.verdict, "after": now.verdict}
+            {
+                "path": str(now.part.picture.path),
+                "label": now.part.picture.kind,
+                "before": then.verdict,
+                "after": now.verdict,
+            }
             for then, now in zip(old.rows, new.rows, strict=True)
             if then.verdict != now.verdict
         ]
@@ -152,7 +163,9 @@ def _cross_validated(record: dict[str, Any], parts: Sequence[Part]) -> list[Row]
     ]
 
 
-def _inspect(inspector: Inspector, part: Part, colour_only: bool, masked: bool) -> tuple[Row, tuple[Array, Array] | None]:
+def _inspect(
+    inspector: Inspector, part: Part, colour_only: bool, masked: bool
+) -> tuple[Row, tuple[Array, Array] | None]:
     finding = inspector.inspect((replace(part, depth=None) if colour_only else part).read())
     row = Row(part, finding.verdict, finding.score, finding.reason, finding.branches)
     scale = min(1, MAX_MAP_SIDE / max(part.size))
@@ -172,4 +185,4 @@ def _mask(picture: Picture, size: tuple[int, int]) -> Array | None:
     except BadInput as error:
         note(f"Skipping the mask {picture.mask}: {error}")
         return None
-    return cv2.resize(marked.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT) > 0
+    return np.asarray(cv2.resize(marked.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT) > 0)

@@ -48,14 +48,15 @@ class PixelFigures:
         self._normal += np.bincount(bins[~mask], minlength=self.BINS)
         self._defect += np.bincount(bins[mask], minlength=self.BINS)
         if mask.any():
-            regions = cv2.connectedComponents(mask.astype(np.uint8))[1][mask]
+            regions: Array = cv2.connectedComponents(mask.astype(np.uint8))[1][mask]
             self._overlap += np.bincount(bins[mask], 1 / np.bincount(regions)[regions], self.BINS)
 
     def figures(self) -> dict[str, float | None]:
         if not self._defect.any() or not self._normal.any():
             return {"pixel_auroc": None, "aupro": None}
         false_positive, recall, overlap = (
-            np.append(0, np.cumsum(counts[::-1]) / counts.sum()) for counts in (self._normal, self._defect, self._overlap)
+            np.append(0, np.cumsum(counts[::-1]) / counts.sum())
+            for counts in (self._normal, self._defect, self._overlap)
         )
         limit = PRO_FALSE_POSITIVE_LIMIT
         under = false_positive < limit

@@ -65,7 +65,10 @@ class Graph:
         """Copies in a graph with one input and one output. Two copies of a graph share their weights."""
         source = model.graph
         if id(model) not in self._inlined:
-            self._inlined[id(model)] = model, {one.name: self.exact(numpy_helper.to_array(one)) for one in source.initializer}
+            self._inlined[id(model)] = (
+                model,
+                {one.name: self.exact(numpy_helper.to_array(one)) for one in source.initializer},
+            )
         names = {"": "", source.input[0].name: value, **self._inlined[id(model)][1]}
         for node in source.node:
             names |= {name: self._name(node.op_type) for name in node.output}

@@ -53,30 +53,38 @@ class Bank:
     searched: Array
     """The columns along which neighbours are sought."""
     neighbours: int
+    """The points are dealt into this many groups, and each gives its nearest: far faster than a top-k."""
 
     @classmethod
     def fit(cls, features: Array, size: int, searched: Array, neighbours: int, rng: np.random.Generator) -> Self:
         """`features` is [parts, patches, width]."""
         rows = features.reshape(-1, features.shape[2])
+        size = max(size // neighbours, 1) * neighbours
         candidates = rng.permutation(len(rows))[: size * CANDIDATES_PER_PICK]
         columns = np.linspace(0, rows.shape[1] - 1, min(SELECTION_WIDTH, rows.shape[1])).astype(int)
         chosen = candidates[select_coreset(rows[candidates[:, None], columns].astype(np.float32), size, rng)]
-        return cls(rows[chosen].astype(np.float32), chosen // features.shape[1], searched, min(neighbours, size))
+        return cls(rows[chosen].astype(np.float32), chosen // features.shape[1], searched, neighbours)
 
     def search(self, rows: Array, owners: Array | None = None) -> Array:
         """Neighbours' indices by faiss. Given `owners`, a row avoids points from its own part, as a new part would."""
-        wanted = self.neighbours if owners is None else min(2 * self.neighbours, len(self.points))
-        queries, points = (np.ascontiguousarray(one[:, self.searched], np.float32) for one in (rows, self.points))
-        found: Array = faiss.knn(queries, points, wanted)[1]
-        if owners is None:
-            return found
-        strangers_first = np.argsort(self.owners[found] == owners[:, None], axis=1, kind="stable")
-        return np.take_along_axis(found, strangers_first[:, : self.neighbours], axis=1)
+        queries = np.ascontiguousarray(rows[:, self.searched], np.float32)
+        found = []
+        for group in range(self.neighbours):
+            points = np.ascontiguousarray(self.points[group :: self.neighbours, self.searched])
+            nearest = (
+                faiss.knn(queries, points, 1 if owners is None else min(4, len(points)))[1] * self.neighbours + group
+            )
+            first_stranger = 0 if owners is None else (self.owners[nearest] == owners[:, None]).argmin(1)
+            found.append(nearest[np.arange(len(rows)), first_stranger])
+        return np.stack(found, axis=1)
 
     def residuals(self, rows: Array, owners: Array) -> Array:
         """What `freeze` gives for training rows, as if their own parts were not in the bank."""
         graph = Graph()
-        ports = graph.input("rows", np.float32, [-1, rows.shape[1]]), graph.input("found", np.int64, [-1, self.neighbours])
+        ports = (
+            graph.input("rows", np.float32, [-1, rows.shape[1]]),
+            graph.input("found", np.int64, [-1, self.neighbours]),
+        )
         session = Session(graph.serialise({"residuals": self._freeze_residuals(graph, *ports)}))
         rows, found = rows.astype(np.float32), self.search(rows, owners)
         blocks = (slice(start, start + 256) for start in range(0, len(rows), 256))
@@ -92,7 +100,8 @@ class Bank:
         found = self._freeze_search(graph, graph.input("rows", np.float32, rows.shape))
         frozen = Session(graph.serialise({"found": graph.to_float(found)}))({"rows": rows})["found"].astype(int)
         ours, reference = (
-            np.square(rows[:, None] - self.points[indices])[..., self.searched].sum((1, 2)) for indices in (frozen, self.search(rows))
+            np.square(rows[:, None] - self.points[indices])[..., self.searched].sum((1, 2))
+            for indices in (frozen, self.search(rows))
         )
         if not np.abs(ours - reference).max() <= 1e-3 * self.neighbours * (1 + np.square(rows).sum(1).max()):
             raise EdgedError("export failed: the graph's search disagrees with faiss")
@@ -101,17 +110,18 @@ class Bank:
         if len(self.searched) < self.points.shape[1]:
             rows = graph("Gather", rows, self.searched, axis=1)
         nearness, indices = [], []
-        for chunk in np.array_split(np.arange(len(self.points)), -(-len(self.points) // CHUNK)):
-            points = self.points[chunk][:, self.searched]
+        for start in range(0, len(self.points), CHUNK):
+            points = self.points[start : start + CHUNK, self.searched]
             # The patch's own length is the same against every point, so it is left out.
             scores = graph("Gemm", rows, points, -np.square(points).sum(1) / 2, transB=1)
-            best, where = graph.multi("TopK", 2, scores, [self.neighbours], sorted=0)
-            nearness.append(best)
-            indices.append(graph("Add", where, chunk[0]))
-        if len(indices) == 1:
-            return indices[0]
-        _, where = graph.multi("TopK", 2, graph("Concat", *nearness, axis=1), [self.neighbours], sorted=0)
-        return graph("GatherElements", graph("Concat", *indices, axis=1), where, axis=1)
+            scores = graph("Reshape", scores, [0, -1, self.neighbours])
+            best = graph("ArgMax", scores, axis=1)
+            nearness.append(graph("GatherElements", scores, best, axis=1))
+            indices.append(graph("Add", graph("Mul", best, self.neighbours), start + np.arange(self.neighbours)))
+        found = graph("Concat", *indices, axis=1)
+        if len(indices) > 1:
+            found = graph("GatherElements", found, graph("ArgMax", graph("Concat", *nearness, axis=1), axis=1), axis=1)
+        return graph("Squeeze", found, [1])
 
     def _freeze_residuals(self, graph: Graph, rows: str, found: str) -> str:
         offsets = graph("Sub", graph("Unsqueeze", rows, [1]), graph("Gather", self.points, found))

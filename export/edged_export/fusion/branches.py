@@ -18,9 +18,10 @@ from edged_export.gaussian import CellGaussians, principal_axes
 Features = dict[str, Array]
 """By modality (`colour`, `shape`, `tokens`), with the parts along the first axis."""
 
-TRAINING_PATCHES = 40_000
-CRITIC_STEPS, MAPPER_STEPS = 500, 400
-MAX_GAUSSIAN_BYTES = 160_000_000
+TRAINING_PATCHES = 80_000
+CRITIC_STEPS, MAPPER_STEPS = 1200, 400
+# Running the Gaussians is bound by reading their matrices, one for each patch.
+GAUSSIAN_WIDTH, MAX_GAUSSIAN_BYTES = 96, 160_000_000
 
 
 class Branch(Protocol):
@@ -45,7 +46,14 @@ class Memory:
     critic: nn.Sequential | None
 
     @classmethod
-    def fit(cls, good: Features, modalities: tuple[str, ...], spoilt: Spoilt | None, preset: Preset, rng: np.random.Generator) -> Self:
+    def fit(
+        cls,
+        good: Features,
+        modalities: tuple[str, ...],
+        spoilt: Spoilt | None,
+        preset: Preset,
+        rng: np.random.Generator,
+    ) -> Self:
         features = join(good, modalities)
         widths = [good[name].shape[2] for name in modalities]
         searched = np.concatenate([np.arange(width) < preset.search_share * width for width in widths]).nonzero()[0]
@@ -74,8 +82,10 @@ class Gaussian:
 
     @classmethod
     def fit(cls, good: Features) -> Self:
-        width = int((MAX_GAUSSIAN_BYTES / 4 / good["colour"].shape[1]) ** 0.5)
-        return cls(CellGaussians.fit(good["colour"][..., :width], shrinkage=0.1))
+        parts, patches, _ = good["colour"].shape
+        width = min(GAUSSIAN_WIDTH, int((MAX_GAUSSIAN_BYTES / 4 / patches) ** 0.5))
+        # The fewer the parts, the more each place must borrow from the others.
+        return cls(CellGaussians.fit(good["colour"][..., :width], shrinkage=20 / (20 + parts)))
 
     def freeze(self, graph: Graph, features: dict[str, str]) -> dict[str, str]:
         strongest = graph("Slice", features["colour"], [0], [self.cells.mean.shape[1]], [1])
@@ -131,7 +141,9 @@ def join(features: Features, modalities: tuple[str, ...]) -> Array:
 
 def _some_patches(features: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """Rows, and the part that each came from."""
-    parts, patches = np.divmod(rng.permutation(features.shape[0] * features.shape[1])[:TRAINING_PATCHES], features.shape[1])
+    parts, patches = np.divmod(
+        rng.permutation(features.shape[0] * features.shape[1])[:TRAINING_PATCHES], features.shape[1]
+    )
     return features[parts, patches], parts
 
 
@@ -140,13 +152,16 @@ def _fit_critic(good: Array, defects: Array) -> nn.Sequential:
     negatives, positives = (
         torch.from_numpy(np.c_[rows, np.linalg.norm(rows, axis=1) / 4]).to(device()) for rows in (good, defects)
     )
-    critic = perceptron([negatives.shape[1], 128, 64, 1], dropout=0.1).to(device())
-    targets = torch.cat([torch.full((128,), 0.98), torch.zeros(512)]).to(device())
+    # A picture's score is its worst patch, so the good patches that the bank explains worst matter most.
+    hardest = negatives[negatives[:, -1].topk(len(negatives) // 20 + 1).indices]
+    critic = perceptron([negatives.shape[1], 128, 64, 1], dropout=0.25).to(device())
+    targets = torch.cat([torch.full((128,), 0.98), torch.zeros(384)]).to(device())
 
     def loss() -> Tensor:
-        return functional.binary_cross_entropy_with_logits(critic(torch.cat([batch(positives, 128), batch(negatives, 512)]))[:, 0], targets)
+        rows = torch.cat([batch(positives, 128), batch(hardest, 96), batch(negatives, 288)])
+        return functional.binary_cross_entropy_with_logits(critic(rows)[:, 0], targets)
 
-    optimise(critic, loss, CRITIC_STEPS, decay=0.1)
+    optimise(critic, loss, min(CRITIC_STEPS, 100 + len(positives) // 4), decay=0.1)
     return critic
 
 

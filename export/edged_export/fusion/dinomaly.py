@@ -29,7 +29,9 @@ class _Block(nn.Module):
         self.heads = width // HEAD_WIDTH
         self.attend = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.merge = nn.Linear(width, width)
-        self.mix = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+        self.mix = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
 
     def forward(self, tokens: Tensor) -> Tensor:
         projected = self.attend(tokens).reshape(len(tokens), -1, 3, self.heads, HEAD_WIDTH).permute(2, 0, 3, 1, 4)
@@ -44,7 +46,9 @@ class _Decoder(nn.Module):
         super().__init__()
         self.width = width
         noise = nn.Dropout(DROPOUT)
-        self.bottleneck = nn.Sequential(noise, nn.Linear(width, 4 * width), nn.GELU(), noise, nn.Linear(4 * width, width), noise)
+        self.bottleneck = nn.Sequential(
+            noise, nn.Linear(width, 4 * width), nn.GELU(), noise, nn.Linear(4 * width, width), noise
+        )
         self.blocks = nn.ModuleList(_Block(width) for _ in range(BLOCKS))
         for layer in self.modules():
             if isinstance(layer, nn.Linear):
@@ -57,7 +61,10 @@ class _Decoder(nn.Module):
         tokens, layers = self.bottleneck((shallow + deep) / 2), []
         for block in self.blocks:
             layers.append(tokens := block(tokens))
-        return [(torch.stack(layers[BLOCKS // 2 :]).mean(0), shallow), (torch.stack(layers[: BLOCKS // 2]).mean(0), deep)]
+        return [
+            (torch.stack(layers[BLOCKS // 2 :]).mean(0), shallow),
+            (torch.stack(layers[: BLOCKS // 2]).mean(0), deep),
+        ]
 
     def forward(self, groups: Tensor) -> Tensor:
         first, second = (functional.cosine_similarity(*pair, dim=2) for pair in self.rebuild(groups))
@@ -96,7 +103,9 @@ class Dinomaly:
     def freeze(self, graph: Graph, features: dict[str, str]) -> dict[str, str]:
         tiles, (rows, columns) = self.encoder.tiles, self.encoder.tile_tokens
         distances = graph("Reshape", graph.inline(self.decoder, features["tokens"]), [tiles, tiles, rows, columns])
-        whole = graph("Reshape", graph("Transpose", distances, perm=[0, 2, 1, 3]), [1, 1, tiles * rows, tiles * columns])
+        whole = graph(
+            "Reshape", graph("Transpose", distances, perm=[0, 2, 1, 3]), [1, 1, tiles * rows, tiles * columns]
+        )
         on_grid = graph("Resize", whole, "", "", [1, 1, *self.encoder.grid], mode="linear", antialias=1)
         return {"auxiliary": graph("Reshape", on_grid, [-1])}
 

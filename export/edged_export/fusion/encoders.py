@@ -1,6 +1,7 @@
 """From a sample to a row of features for each patch: colour, geometry, and the transformer's tokens."""
 
 from dataclasses import dataclass, field, replace
+from inspect import signature
 from pathlib import Path
 from typing import Any, Self
 
@@ -33,30 +34,53 @@ class _Normalised(nn.Module):
     def __init__(self, network: Any) -> None:
         super().__init__()
         self.network = network
-        self.mean, self.deviation = (255 * torch.tensor(network.pretrained_cfg[key]).view(1, 3, 1, 1) for key in ("mean", "std"))
+        self.mean, self.deviation = (
+            255 * torch.tensor(network.pretrained_cfg[key]).view(1, 3, 1, 1) for key in ("mean", "std")
+        )
 
     def normalise(self, picture: Tensor) -> Tensor:
         return (picture - self.mean) * (1 / self.deviation)
 
 
 class _Patches(_Normalised):
-    """A convolutional network's features at strides 8 and 16, on one grid: [patches, channels]."""
+    """Every stage of a convolutional network at strides 8 and 16, on one grid: [patches, channels]."""
 
     def __init__(self, network: Any, stride: int) -> None:
         super().__init__(network)
-        self.stride, self.taps = stride, [network.feature_info.reduction().index(step) for step in (8, 16)]
+        self.stride = stride
+        # MobileNets and EfficientNets have two stages at stride 16, and give the first only when asked.
+        self.asked = (
+            {"extra_blocks": True} if "extra_blocks" in signature(network.forward_intermediates).parameters else {}
+        )
 
     def forward(self, picture: Tensor) -> Tensor:
-        levels = self.network(self.normalise(picture))
-        fine, coarse = (levels[tap] for tap in self.taps)
+        levels = self.network.forward_intermediates(self.normalise(picture), intermediates_only=True, **self.asked)
+        fine, coarse = ([level for level in levels if level.shape[2] * step == picture.shape[2]] for step in (8, 16))
+        if not (fine and coarse):
+            raise BadInput("--backbone must be a convolutional network with features at strides 8 and 16")
         if self.stride == 8:
-            fine, coarse = (functional.avg_pool2d(level, 3, 1, 1, count_include_pad=False) for level in (fine, coarse))
-            joined = torch.cat([fine, functional.interpolate(coarse, scale_factor=2, mode="bilinear")], 1)
+            coarse = [
+                functional.interpolate(_blurred(level, [1, 1, 1]), scale_factor=2, mode="bilinear") for level in coarse
+            ]
+            levels = [_blurred(level, [1, 1, 1]) for level in fine] + coarse
         else:
-            joined = torch.cat([functional.avg_pool2d(fine, 2), coarse], 1)
-            # Together these are a 1-2-1 blur that repeats the edge.
-            joined = functional.avg_pool2d(functional.avg_pool2d(joined, 2, 1, 1, count_include_pad=False), 2, 1)
-        return joined.flatten(2)[0].T
+            levels = [_blurred(level, [1, 2, 1]) for level in [*map(_halved, fine), *coarse]]
+        return torch.cat(levels, 1).flatten(2)[0].T
+
+
+def _halved(level: Tensor) -> Tensor:
+    kernel = np.full((int(level.shape[1]), 1, 2, 2), 0.25, np.float32)
+    return functional.conv2d(level, torch.tensor(kernel), stride=2, groups=len(kernel))
+
+
+def _blurred(level: Tensor, taps: list[int]) -> Tensor:
+    """A weighted mean of each patch's neighbourhood. ONNX Runtime convolves far faster than it pools."""
+    channels, rows, columns = map(int, level.shape[1:])
+    kernel = torch.tensor(np.outer(taps, taps), dtype=torch.float32)[None, None]
+    weight = functional.conv2d(torch.ones(1, 1, rows, columns), kernel, padding=1)
+    return functional.conv2d(level, torch.tensor(kernel.numpy().repeat(channels, 0)), padding=1, groups=channels) * (
+        1 / weight
+    )
 
 
 class _Tokens(_Normalised):
@@ -70,7 +94,9 @@ class _Tokens(_Normalised):
         rows = self.normalise(picture).chunk(self.tiles, 2)
         tiles = torch.cat([tile for row in rows for tile in row.chunk(self.tiles, 3)])
         blocks = [index for group in TOKEN_GROUPS for index in group]
-        layers = self.network.forward_intermediates(tiles, blocks, stop_early=True, output_fmt="NLC", intermediates_only=True)
+        layers = self.network.forward_intermediates(
+            tiles, blocks, stop_early=True, output_fmt="NLC", intermediates_only=True
+        )
         return torch.cat([torch.stack(layers[:4]).mean(0), torch.stack(layers[4:]).mean(0)], 2)
 
 
@@ -91,14 +117,16 @@ class Encoder:
     @classmethod
     def load(cls, spec: InputSpec, preset: Preset, tiles: int, weights: Path | None) -> Self:
         height, width = (max(32, round(side * preset.backbone_share / 16) * 16) for side in (spec.height, spec.width))
-        network = pretrained(preset.backbone, weights, features_only=True)
-        if not {8, 16} <= set(network.feature_info.reduction()):
-            raise BadInput(f"--backbone {preset.backbone} has no features at strides 8 and 16")
+        network = pretrained(preset.backbone, weights)
+        if not hasattr(network, "forward_intermediates") or network.pretrained_cfg.get("fixed_input_size"):
+            raise BadInput(f"--backbone {preset.backbone} does not give the features of its stages at any size")
         backbone = export(_Patches(network, preset.stride), 255 * torch.rand(1, 3, height, width))
         tokens, transformer = (round(spec.height / tiles / TOKEN), round(spec.width / tiles / TOKEN)), None
         if preset.auxiliary == "dinomaly":
             network = pretrained(preset.transformer, weights, img_size=tuple(TOKEN * count for count in tokens))
-            transformer = export(_Tokens(network, tiles), 255 * torch.rand(1, 3, *(TOKEN * tiles * count for count in tokens)))
+            transformer = export(
+                _Tokens(network, tiles), 255 * torch.rand(1, 3, *(TOKEN * tiles * count for count in tokens))
+            )
         grid = height // preset.stride, width // preset.stride
         return cls(spec, backbone, (height, width), grid, tiles, transformer, tokens)
 
@@ -121,8 +149,14 @@ class Encoder:
     def freeze(self, graph: Graph, *, geometry: bool) -> dict[str, str]:
         """Adds the inputs, and gives `colour`, and `shape` and `tokens` where there are any."""
         spec = self.spec
-        planes = graph("Transpose", graph.input("pixels", np.uint8, [spec.height, spec.width, spec.channels]), perm=[2, 0, 1])
-        colour = graph.to_float(graph("Unsqueeze", graph("Gather", planes, [2, 1, 0] if spec.channels == 3 else [0] * 3), [0]))
+        planes = graph(
+            "Transpose",
+            graph.input("pixels", np.uint8, [spec.height, spec.width, spec.channels]),
+            perm=[2, 0, 1],
+        )
+        colour = graph.to_float(
+            graph("Unsqueeze", graph("Gather", planes, [2, 1, 0] if spec.channels == 3 else [0] * 3), [0])
+        )
         pictures = {"colour": colour} | ({"shape": self._normals(graph)} if geometry else {})
         features = {}
         for name, picture in pictures.items():

@@ -46,7 +46,15 @@ def export(module: nn.Module, example: Tensor) -> onnx.ModelProto:
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         expected = module(example).numpy()
         # The tracing exporter takes a second where the newer one takes fifteen.
-        torch.onnx.export(module, (example,), file, input_names=["in"], output_names=["out"], opset_version=OPSET, dynamo=False)  # type: ignore[arg-type]
+        torch.onnx.export(
+            module,
+            (example,),
+            file,  # type: ignore[arg-type]
+            input_names=["in"],
+            output_names=["out"],
+            opset_version=OPSET,
+            dynamo=False,
+        )
     frozen = Session(file.getvalue())({"in": example.numpy()})["out"]
     if not np.abs(frozen - expected).max() <= 2e-3 * np.abs(expected).max():
         raise EdgedError(f"export failed: the graph of {type(module).__name__} disagrees with torch")

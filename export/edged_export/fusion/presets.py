@@ -31,6 +31,8 @@ class Preset:
     """Cross-fitting folds for calibration; with 1, a share of the parts is held out instead."""
     normalise_peaks: bool
     """Normalise each map by the spread of good pictures' scores, not of their patches."""
+    choose_base: bool
+    """The auxiliary becomes the base for a product whose good parts it explains more evenly."""
     transformer: str = "vit_small_patch14_reg4_dinov2.lvd142m"
     steps: int = 1000
 
@@ -53,6 +55,7 @@ PRESETS = {
         auxiliary="dinomaly",
         folds=1,
         normalise_peaks=False,
+        choose_base=False,
     ),
     "line": Preset(
         side=384,
@@ -69,8 +72,9 @@ PRESETS = {
         search_share=0.375,
         critic=True,
         auxiliary="gaussian",
-        folds=5,
+        folds=4,
         normalise_peaks=True,
+        choose_base=True,
     ),
 }
 
@@ -84,5 +88,6 @@ def choose_preset(options: Options) -> Preset:
         auxiliary=auxiliary,
         steps=options.steps or preset.steps,
         max_bank=preset.max_bank * options.tiles,
+        choose_base=preset.choose_base and auxiliary == "gaussian",
         folds=1 if auxiliary == "dinomaly" else preset.folds,  # too slow to train several times
     )

@@ -14,7 +14,16 @@ from edged_export.data.framing import choose_view
 from edged_export.data.samples import Samples
 from edged_export.data.survey import Part
 from edged_export.freezing.graph import Graph
-from edged_export.fusion.branches import Branch, CrossModal, Features, Gaussian, Memory, Residual, Spoilt, join
+from edged_export.fusion.branches import (
+    Branch,
+    CrossModal,
+    Features,
+    Gaussian,
+    Memory,
+    Residual,
+    Spoilt,
+    join,
+)
 from edged_export.fusion.dinomaly import Dinomaly
 from edged_export.fusion.encoders import Encoder
 from edged_export.fusion.presets import Preset
@@ -27,9 +36,9 @@ from edged_export.progress import note, progress
 # Features are kept as float16 for this many parts and bytes at most. More good parts add little.
 MAX_PARTS, MAX_FEATURE_BYTES = 1000, 1_200_000_000
 REDUCTION_PATCHES = 30_000
-SPOILT_TILES = 300
+SPOILT_PER_PART, MIN_SPOILT, MAX_SPOILT = 3, 100, 700
 # A patch counts as defective when a synthetic defect changed it by this share.
-MIN_CHANGE = 0.008
+MIN_CHANGE = 0.015
 HELD_OUT_SHARE = 0.15
 
 Paths = dict[GraphName, list[Branch]]
@@ -52,7 +61,10 @@ class Product:
 
     def maps(self, path: GraphName, parts: Sequence[Part]) -> Maps:
         graph = Graph()
-        return _stack(self.samples.map(Session(graph.serialise(self.freeze_maps(graph, path))), parts, "Mapping"), len(parts))
+        return _stack(
+            self.samples.map(Session(graph.serialise(self.freeze_maps(graph, path))), parts, "Mapping"),
+            len(parts),
+        )
 
 
 def fit_product(selection: Selection, preset: Preset, options: Options) -> Product:
@@ -80,7 +92,11 @@ def fit_product(selection: Selection, preset: Preset, options: Options) -> Produ
     # Reviewed parts were picked out for their odd scores, so they are always fitted and never calibrate.
     ordinary = np.array([row for row, part in enumerate(good) if part.picture.split != "reviewed"])
     everything = np.arange(len(good))
-    folds = np.array_split(ordinary, preset.folds) if preset.folds > 1 else [ordinary[: max(2, round(HELD_OUT_SHARE * len(ordinary)))]]
+    folds = (
+        np.array_split(ordinary, preset.folds)
+        if preset.folds > 1
+        else [ordinary[: max(2, round(HELD_OUT_SHARE * len(ordinary)))]]
+    )
     pieces = []
     for fold in progress(folds, "Fitting and calibrating", len(folds)):
         paths = fit(np.setdiff1d(everything, fold))
@@ -88,14 +104,19 @@ def fit_product(selection: Selection, preset: Preset, options: Options) -> Produ
     if preset.folds > 1:
         paths = fit(everything)
     for memory in (branch for path in paths.values() for branch in path if isinstance(branch, Memory)):
-        memory.bank.require_parity(join({name: values[0] for name, values in features.items()}, memory.modalities).astype(np.float32))
+        memory.bank.require_parity(
+            join({name: values[0] for name, values in features.items()}, memory.modalities).astype(np.float32)
+        )
     held_out = {
-        path: {name: np.concatenate([piece[path][name] for piece in pieces]) for name in pieces[0][path]} for path in paths
+        path: {name: np.concatenate([piece[path][name] for piece in pieces]) for name in pieces[0][path]}
+        for path in paths
     }
     return Product(samples, encoder, paths, good, [good[row] for row in np.concatenate(folds)], held_out)
 
 
-def _fit_paths(good: Features, spoilt: Spoilt | None, encoder: Encoder, preset: Preset, rng: np.random.Generator) -> Paths:
+def _fit_paths(
+    good: Features, spoilt: Spoilt | None, encoder: Encoder, preset: Preset, rng: np.random.Generator
+) -> Paths:
     auxiliary: Branch
     match preset.auxiliary:
         case "dinomaly":
@@ -104,7 +125,7 @@ def _fit_paths(good: Features, spoilt: Spoilt | None, encoder: Encoder, preset: 
             auxiliary = Residual.fit(good, preset, rng)
         case _:
             auxiliary = Gaussian.fit(good)
-    colour = [Memory.fit(good, ("colour",), spoilt, preset, rng), auxiliary]
+    colour: list[Branch] = [Memory.fit(good, ("colour",), spoilt, preset, rng), auxiliary]
     if "shape" not in good:
         return {"main": colour}
     joint = Memory.fit(good, ("colour", "shape"), spoilt, preset, rng)
@@ -133,9 +154,12 @@ def _spoil(samples: Samples, encoder: Encoder, session: Session, good: Sequence[
         sample, changes = spoil(samples.one(good[owner]), encoder.grid, encoder.tiles, 1 / encoder.slope_gain, rng)
         changed = np.sum(list(changes.values()), axis=0) > MIN_CHANGE
         rows = {name: values[changed] for name, values in session(sample).items() if name != "tokens"}
-        return rows | {"owner": np.full(changed.sum(), owner), "in_colour": changes["pixels"][changed] > MIN_CHANGE}
+        return rows | {
+            "owner": np.full(changed.sum(), owner),
+            "in_colour": changes["pixels"][changed] > MIN_CHANGE,
+        }
 
-    count = max(10, SPOILT_TILES // encoder.tiles**2)
+    count = max(10, min(MAX_SPOILT, max(MIN_SPOILT, SPOILT_PER_PART * len(good))) // encoder.tiles**2)
     pieces = list(progress(ordered_map(spoil_one, range(count)), "Making synthetic defects", count))
     joined = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
     return Spoilt(owners=joined.pop("owner"), colour_changed=joined.pop("in_colour"), features=joined)

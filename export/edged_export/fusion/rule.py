@@ -11,6 +11,7 @@ from scipy.stats import median_abs_deviation
 from edged.arrays import Array
 from edged.model.inspector import BRANCH
 from edged_export.freezing.graph import Graph
+from edged_export.fusion.presets import Preset
 
 GAMMA, ALPHA, TAU = 0.6, 0.15, 1.0
 # A picture's score is the mean of this share of its map, the highest values. With tiles, of one tile's.
@@ -34,17 +35,24 @@ def confidences(auxiliary_scores: Sequence[Array]) -> list[float]:
     return [float(c) for c in expit(-(spreads - np.median(spreads)) / max(spreads.std(), 1e-12))]
 
 
+def _noisiness(distances: Array) -> float:
+    """How far a good part's worst patch stands above a typical one: the floor that a defect must clear."""
+    return float(np.median(distances.max(1)) / max(np.median(distances), 1e-9))
+
+
 @dataclass(frozen=True)
 class Rule:
     statistics: dict[str, tuple[float, float]]
     """The centre and scale of each map on good parts that it was not fitted on."""
     confidence: float
     top: int
+    base: str = "memory"
+    second: str = "auxiliary"
 
     @classmethod
-    def fit(cls, products: Sequence[Maps], confidence: float, top: int, *, peaks: bool) -> Self:
+    def fit(cls, products: Sequence[Maps], confidence: float, top: int, preset: Preset) -> Self:
         """Statistics are pooled over `products`; the first is the one that the rule is for."""
-        statistics = {}
+        statistics, peaks = {}, preset.normalise_peaks
         for name in products[0]:
             own = [maps[name] for maps in products if name in maps]
             values = np.concatenate([maps.max(1) if peaks else maps.ravel() for maps in own])
@@ -54,18 +62,21 @@ class Rule:
                 centre, scale = np.median(values) if peaks else values.mean(), values.std()
             # A handful of parts can agree by chance, which must not make one map drown the others.
             statistics[name] = float(centre), max(float(scale), 0.25 * float(own[0].std()), 1e-6)
-        return cls(statistics, confidence, top)
+        order = ["memory", "auxiliary"]
+        if preset.choose_base:
+            order.sort(key=lambda name: _noisiness(products[0][name]))
+        return cls(statistics, confidence, top, *order)
 
     def branches(self, maps: Maps) -> Maps:
-        """Normalised `base`, `auxiliary` and perhaps `cross`."""
+        """Normalised `memory` (with its critic), `auxiliary` and perhaps `cross`."""
         normal = {name: (maps[name] - centre) / scale for name, (centre, scale) in self.statistics.items()}
-        base = [normal.pop(name) for name in ("memory", "critic") if name in normal]
-        return {"base": np.mean(base, axis=0), **normal}
+        memory = [normal.pop(name) for name in ("memory", "critic") if name in normal]
+        return {"memory": np.mean(memory, axis=0), **normal}
 
     def fuse(self, maps: Maps) -> Array:
         branches = self.branches(maps)
-        difference = branches["auxiliary"] - branches["base"]
-        fused = branches["base"] + GAMMA * self.confidence * expit(np.abs(difference) - TAU) * difference
+        difference = branches[self.second] - branches[self.base]
+        fused = branches[self.base] + GAMMA * self.confidence * expit(np.abs(difference) - TAU) * difference
         return np.asarray((1 - ALPHA) * fused + ALPHA * branches["cross"] if "cross" in branches else fused)
 
     def score(self, maps: Maps) -> Array:
@@ -74,10 +85,13 @@ class Rule:
     def freeze(self, graph: Graph, maps: dict[str, str], grid: tuple[int, int]) -> dict[str, str]:
         """The model's outputs."""
         normal = {name: graph.standardise(maps[name], *statistics) for name, statistics in self.statistics.items()}
-        branches = {"base": graph("Mean", *(normal.pop(name) for name in ("memory", "critic") if name in normal)), **normal}
-        difference = graph("Sub", branches["auxiliary"], branches["base"])
+        branches = {
+            "memory": graph("Mean", *(normal.pop(name) for name in ("memory", "critic") if name in normal)),
+            **normal,
+        }
+        difference = graph("Sub", branches[self.second], branches[self.base])
         gate = graph("Mul", graph("Sigmoid", graph("Sub", graph("Abs", difference), TAU)), GAMMA * self.confidence)
-        fused = graph("Add", branches["base"], graph("Mul", gate, difference))
+        fused = graph("Add", branches[self.base], graph("Mul", gate, difference))
         if "cross" in branches:
             fused = graph("Add", graph("Mul", fused, 1 - ALPHA), graph("Mul", branches["cross"], ALPHA))
 

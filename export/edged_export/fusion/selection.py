@@ -32,4 +32,7 @@ def select(parts: Sequence[Part], options: Options) -> Selection:
     good.sort(key=lambda part: part.colour_digest)  # so that file names change nothing
     good = [good[index] for index in np.random.default_rng(options.seed).permutation(len(good))[: options.shots]]
     reviewed = [part for part in parts if part.picture.split == "reviewed"]
-    return Selection([part for part in reviewed if not part.defective] + good, [part for part in reviewed if part.defective])
+    return Selection(
+        [part for part in reviewed if not part.defective] + good,
+        [part for part in reviewed if part.defective],
+    )

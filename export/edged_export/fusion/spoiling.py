@@ -10,7 +10,9 @@ DEFECTS_PER_TILE = 5
 DETAIL_CELLS = 48
 
 
-def spoil(sample: Sample, grid: tuple[int, int], tiles: int, slope: float, rng: np.random.Generator) -> tuple[Sample, dict[str, Array]]:
+def spoil(
+    sample: Sample, grid: tuple[int, int], tiles: int, slope: float, rng: np.random.Generator
+) -> tuple[Sample, dict[str, Array]]:
     """A spoilt copy, and how much each patch changed in each of its ports.
 
     `slope` is the product's typical change of height from one pixel to the next.
@@ -28,16 +30,26 @@ def spoil(sample: Sample, grid: tuple[int, int], tiles: int, slope: float, rng: 
         # With geometry a defect may show in colour, in shape, or in both.
         shows_in = list(sample) if len(sample) == 1 else [["pixels"], ["geometry"], list(sample)][rng.integers(3)]
         if kind in ("foreign", "bent"):
-            turn = cv2.getRotationMatrix2D(tuple(centre), rng.uniform(-180, 180) if kind == "foreign" else rng.normal(0, 20), 1)
+            turn = cv2.getRotationMatrix2D(
+                tuple(centre), rng.uniform(-180, 180) if kind == "foreign" else rng.normal(0, 20), 1
+            )
             turn[:, 2] += (turn[:, :2] @ (centre - elsewhere) if kind == "foreign" else rng.normal(0, 5, 2)) - low
         for name in shows_in:
             target = np.atleast_3d(spoilt[name])[window]
             if name == "geometry" and kind != "bent":
                 soft = cv2.GaussianBlur(mask, (0, 0), 0.5 if scratch else radius * 0.2)
-                target += rng.choice([-1, -1, 1]) * rng.uniform(0.3, 1.5) * slope * (3 if scratch else radius) * soft[..., None]
+                target += (
+                    rng.choice([-1, -1, 1])
+                    * rng.uniform(0.3, 1.5)
+                    * slope
+                    * (3 if scratch else radius)
+                    * soft[..., None]
+                )
                 continue
             if kind in ("foreign", "bent"):
-                filling = cv2.warpAffine(sample[name], turn, mask.shape[::-1], borderMode=cv2.BORDER_REFLECT).reshape(target.shape)
+                filling = cv2.warpAffine(sample[name], turn, mask.shape[::-1], borderMode=cv2.BORDER_REFLECT).reshape(
+                    target.shape
+                )
             else:
                 filling = _tinted(target, kind == "rough", rng)
             target += mask[..., None] * (filling - target)
@@ -45,7 +57,9 @@ def spoil(sample: Sample, grid: tuple[int, int], tiles: int, slope: float, rng: 
     if "geometry" in sample:
         changes["geometry"] = 0.1 * np.minimum(np.abs(spoilt["geometry"] - sample["geometry"]) / (3 * slope), 3)
     spoilt["pixels"] = spoilt["pixels"].round().astype(np.uint8)
-    return spoilt, {name: cv2.resize(change, grid[::-1], interpolation=cv2.INTER_AREA).ravel() for name, change in changes.items()}
+    return spoilt, {
+        name: cv2.resize(change, grid[::-1], interpolation=cv2.INTER_AREA).ravel() for name, change in changes.items()
+    }
 
 
 def _places(grey: Array, count: int, rng: np.random.Generator) -> Array:
@@ -65,7 +79,12 @@ def _outline(shape: tuple[int, ...], centre: Array, radius: float, scratch: bool
         points = path - path.mean()
     else:
         angles = np.arange(8) * np.pi / 4
-        points = (np.cos(angles) + 1j * np.sin(angles) * rng.uniform(0.3, 1)) * rng.uniform(0.5, 1.2, 8) * radius * np.exp(1j * heading)
+        points = (
+            (np.cos(angles) + 1j * np.sin(angles) * rng.uniform(0.3, 1))
+            * rng.uniform(0.5, 1.2, 8)
+            * radius
+            * np.exp(1j * heading)
+        )
     corners = (centre + np.stack([points.real, points.imag], axis=1)).astype(np.int32)
     if scratch:
         cv2.polylines(mask, [corners], False, (255,), int(rng.integers(1, 4)), cv2.LINE_AA)
@@ -77,6 +96,8 @@ def _outline(shape: tuple[int, ...], centre: Array, radius: float, scratch: bool
 
 def _tinted(pixels: Array, rough: bool, rng: np.random.Generator) -> Array:
     height, width, channels = pixels.shape
-    gain = np.exp(rng.choice([-1, -1, 1]) * rng.uniform(0.15, 0.9) + rng.normal(0, 0.2, channels) * (rng.random() < 0.25))
+    gain = np.exp(
+        rng.choice([-1, -1, 1]) * rng.uniform(0.15, 0.9) + rng.normal(0, 0.2, channels) * (rng.random() < 0.25)
+    )
     grain = cv2.resize(rng.normal(0, rng.uniform(0, 0.25), (height // 4 + 1, width // 4 + 1)), (width, height))
     return np.asarray(np.clip(pixels * gain * (1 + rough * grain[..., None]), 0, 255))

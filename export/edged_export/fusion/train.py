@@ -24,19 +24,23 @@ SUSPICIOUS = 8
 
 
 def train(products: Sequence[Sequence[Part]], options: Options, *, distributed: bool = False) -> list[Trained]:
-    """One model a product. They share c_d's reference, and with `pooled_statistics` their normalisation."""
+    """One model a product. They share c_d's reference, and perhaps their statistics."""
     preset = choose_preset(options)
     selections = [select(parts, options) for parts in products]
     # On one machine each product already uses every core.
     parallel = Parallel() if distributed else Parallel(1, backend="sequential")
     fitted = parallel(delayed(fit_product)(selection, preset, options) for selection in selections)
     rules = fit_rules(fitted, preset, options)
-    return [finish(*each, options) for each in zip(fitted, rules, (one.known_defects for one in selections), strict=True)]
+    return [
+        finish(*each, options) for each in zip(fitted, rules, (one.known_defects for one in selections), strict=True)
+    ]
 
 
 def fit_rules(products: Sequence[Product], preset: Preset, options: Options) -> list[dict[GraphName, Rule]]:
     tops = [top_count(product.encoder.grid[0] * product.encoder.grid[1], options.tiles) for product in products]
-    scores = [picture_scores(product.held_out["main"]["auxiliary"], top) for product, top in zip(products, tops, strict=True)]
+    scores = [
+        picture_scores(product.held_out["main"]["auxiliary"], top) for product, top in zip(products, tops, strict=True)
+    ]
     rules = []
     for product, confidence, top in zip(products, confidences(scores), tops, strict=True):
         others = [other for other in products if other is not product and options.pooled_statistics]
@@ -46,7 +50,7 @@ def fit_rules(products: Sequence[Product], preset: Preset, options: Options) -> 
                     [one.held_out.get(path, one.held_out["main"]) for one in (product, *others)],
                     confidence,
                     top,
-                    peaks=preset.normalise_peaks,
+                    preset,
                 )
                 for path in product.paths
             }
@@ -60,16 +64,20 @@ def finish(product: Product, rules: dict[GraphName, Rule], known_defects: list[P
     scores, calibration = rules["main"].score(product.held_out["main"]), graphs["main"].calibration
     for row in np.argsort(-scores)[:3]:
         if scores[row] > calibration.good_median + SUSPICIOUS * calibration.good_spread:
-            note(f"Check that this is a good part; it is very unlike the others: {product.calibrated_on[row].picture.path}")
+            note(
+                f"Check that this is a good part; it is very unlike the others: {product.calibrated_on[row].picture.path}"
+            )
     probes = [product.calibrated_on[row] for row in (scores.argmin(), scores.argmax())]
-    return Trained(product.samples, graphs, product.good + known_defects, probes)
+    return Trained(product.samples, graphs, product.good + known_defects, probes, {"base": rules["main"].base})
 
 
 def _freeze(product: Product, path: GraphName, rule: Rule, known_defects: list[Part], options: Options) -> FrozenGraph:
     graph = Graph()
     onnx = graph.serialise(rule.freeze(graph, product.freeze_maps(graph, path), product.encoder.grid))
     checked = product.calibrated_on[:PARITY_PARTS] + known_defects
-    frozen = np.array([outputs["score"].item() for outputs in product.samples.map(Session(onnx), checked, "Checking the graph")])
+    frozen = np.array(
+        [outputs["score"].item() for outputs in product.samples.map(Session(onnx), checked, "Checking the graph")]
+    )
 
     good, rate = rule.score(product.held_out[path]), options.false_reject
     threshold = thresholds.catching(frozen[len(checked) - len(known_defects) :], good, rate)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from edged.arrays import Array
 from edged.model.inspector import BRANCH
 from edged.model.manifest import InputSpec
@@ -49,7 +47,11 @@ class FittedStacker:
         features = freeze_features(graph, spec, preset)
         scaled = {branch: self.scalings[branch].freeze(graph, features[branch]) for branch in BRANCHES}
         inputs = [
-            _calibrated(graph, stack.calibrations[chosen], freeze_learner(graph, self.learners[chosen], scaled[chosen.branch]))
+            _calibrated(
+                graph,
+                stack.calibrations[chosen],
+                freeze_learner(graph, self.learners[chosen], scaled[chosen.branch]),
+            )
             for chosen in stack.chosen
         ]
         outputs = {}

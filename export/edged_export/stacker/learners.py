@@ -28,10 +28,16 @@ META_LEARNERS: dict[str, dict[str, float]] = {
 }
 
 
-def fit_learner(kind: str, settings: dict[str, float], rows: Array, defective: Array, trees: int, seed: int) -> Estimator:
+def fit_learner(kind: str, settings: dict[str, Any], rows: Array, defective: Array, trees: int, seed: int) -> Estimator:
     """Class-weighted, and on one thread: the search is parallel over fits."""
     balanced: dict[str, Any] = {"class_weight": "balanced", "random_state": seed}
-    boosting: dict[str, Any] = {"n_estimators": trees, "learning_rate": 0.15, "colsample_bytree": 0.3, "max_bin": 63, "n_jobs": 1}
+    boosting: dict[str, Any] = {
+        "n_estimators": trees,
+        "learning_rate": 0.15,
+        "colsample_bytree": 0.3,
+        "max_bin": 63,
+        "n_jobs": 1,
+    }
     estimator: Estimator
     match kind:
         case "svm":

@@ -25,6 +25,12 @@ class Preset:
 PRESETS = {
     "paper": Preset(8, ("mean",), shrink=1, trees=200, square=True, novelty=False, cross_validated=False),
     "line": Preset(
-        4, ("mean", "maximum", "deviation"), shrink=4, trees=64, square=False, novelty=True, cross_validated=True
+        4,
+        ("mean", "maximum", "deviation"),
+        shrink=4,
+        trees=64,
+        square=False,
+        novelty=True,
+        cross_validated=True,
     ),
 }

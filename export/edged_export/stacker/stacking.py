@@ -9,7 +9,15 @@ from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 from edged.arrays import Array
 from edged_export import thresholds
 from edged_export.stacker.features import BRANCHES
-from edged_export.stacker.learners import BASE_GRIDS, META_LEARNERS, Estimator, Platt, fit_learner, raw_score, sigmoid
+from edged_export.stacker.learners import (
+    BASE_GRIDS,
+    META_LEARNERS,
+    Estimator,
+    Platt,
+    fit_learner,
+    raw_score,
+    sigmoid,
+)
 from edged_export.stacker.search import Candidate, Folds, Search, grid
 
 LEARNERS_PER_BRANCH = 2

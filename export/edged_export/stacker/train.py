@@ -57,7 +57,11 @@ def fit(products: Sequence[Sequence[Part]], options: Options) -> tuple[Trained, 
             peaks = np.exp(search.out_of_fold(None, FOLDS)[~table.defective, 0])
         else:
             stack, good = stack_by_validation(search, PAPER_TRAIN, PAPER_VALIDATION, options.seed)
-            tests, rule, peaks = [(stack, PAPER_TRAIN, PAPER_TEST)], "the best F1 on the validation share", None
+            tests, rule, peaks = (
+                [(stack, PAPER_TRAIN, PAPER_TEST)],
+                "the best F1 on the validation share",
+                None,
+            )
         fitted = FittedStacker.fit(stack, table, train_folds, preset.trees, options.seed)
         expected = fitted.score(table.features)
 
@@ -67,7 +71,9 @@ def fit(products: Sequence[Sequence[Part]], options: Options) -> tuple[Trained, 
     trained = Trained(
         samples,
         {"main": FrozenGraph(onnx, thresholds.calibration(stack.threshold, rule, good, peaks))},
-        used=[part for part, fold in zip(parts, table.fold, strict=True) if preset.cross_validated or fold != PAPER_TEST],
+        used=[
+            part for part, fold in zip(parts, table.fold, strict=True) if preset.cross_validated or fold != PAPER_TEST
+        ],
         probes=[parts[frozen.argmin()], parts[frozen.argmax()]],
         record={"held_out": _held_out(search, tests, parts), "stacking": _describe(stack)},
     )
@@ -98,7 +104,7 @@ def _tabulate(products: Sequence[Sequence[Part]], samples: Samples, preset: Pres
     product = np.repeat(np.arange(len(products)), [len(one) for one in products])
     # Dealing out in order of label, product and kind stratifies by all three.
     luck = np.random.default_rng(seed).random(len(parts))
-    order = np.lexsort((luck, [part.picture.kind for part in parts], product, defective))
+    order = np.lexsort((luck, np.array([part.picture.kind for part in parts]), product, defective))
     return Table(features, defective, product, np.argsort(order) % len(FOLDS))
 
 

@@ -1,0 +1,38 @@
+# Each target installs what it needs, on Debian 12 or a relative.
+VENV ?= .venv
+PYTHON ?= python3
+BIN := $(VENV)/bin
+
+BASE_PACKAGES := python3-venv libgomp1
+TEST_PACKAGES := chromium fonts-dejavu-core git mosquitto mosquitto-clients openssl prometheus systemd libaravis-0.8-0 \
+	gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad \
+	gir1.2-gst-rtsp-server-1.0 python3-gi
+
+.PHONY: demo test install bench base-packages test-packages
+
+demo: $(VENV)/.export
+	$(BIN)/edged demo $(ARGS)
+
+install: $(VENV)/.fusion
+
+test: $(VENV)/.dev test-packages
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest $(ARGS)
+
+bench: $(VENV)/.dev test-packages
+	@test -n "$(DATA)" || { echo "Say where the data sets are: make bench DATA=FOLDER"; exit 2; }
+	$(BIN)/python -m benchmarks $(DATA) $(ARGS)
+
+$(VENV)/.%: pyproject.toml | base-packages
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+base-packages:
+	@sh tools/apt-install.sh $(BASE_PACKAGES)
+
+test-packages:
+	@sh tools/apt-install.sh $(TEST_PACKAGES)

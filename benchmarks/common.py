@@ -1,0 +1,56 @@
+import json
+import platform
+import subprocess
+import time
+from pathlib import Path
+
+from edged_export.data.layouts import list_pictures
+from edged_export.data.survey import survey
+from tests.rig.processes import EDGED
+
+SETS = ("bottle", "screw", "magnetic_tile", "cable_gland")
+CACHE = Path(__file__).with_name(".cache")
+RESULTS = CACHE / "results"
+
+
+def parts_of(data, name, geometry=False):
+    return survey(list_pictures(data / name), geometry=geometry).parts
+
+
+def in_test(parts):
+    return [part for part in parts if part.picture.split == "test"]
+
+
+def save(name, figures):
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    (RESULTS / f"{name}.json").write_text(json.dumps(figures, indent=1, default=float))
+
+
+def load(name):
+    path = RESULTS / f"{name}.json"
+    return json.loads(path.read_text()) if path.exists() else None
+
+
+def timed(*arguments, cores=None):
+    """The seconds that an `edged` command takes."""
+    pin = ["taskset", "-c", cores] if cores else []
+    started = time.perf_counter()
+    subprocess.run(
+        [*pin, *EDGED, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    return time.perf_counter() - started
+
+
+def model(name, *arguments):
+    """A cached model, trained with these arguments."""
+    path = CACHE / "models" / f"{name}.edged"
+    if not path.exists():
+        timed("train", *arguments, "-o", path)
+    return path
+
+
+def processor():
+    rows = Path("/proc/cpuinfo").read_text().splitlines()
+    field = {row.partition(":")[0].strip(): row.partition(":")[2].strip() for row in rows}
+    vectors = "AVX-512" if "avx512f" in field.get("flags", "") else "AVX2"
+    return f"{field.get('model name', platform.machine())} (family {field.get('cpu family')}, {vectors})"

@@ -1,0 +1,34 @@
+"""The stacker's accuracy, on the pictures that it held out."""
+
+import joblib
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.common import SETS, parts_of
+from edged.parallel import cores
+from edged_export.options import Options
+from edged_export.stacker.train import train
+
+
+def _measure(parts, preset, seed):
+    with joblib.parallel_config(n_jobs=cores()):
+        rows = train([parts], Options(method="stacker", preset=preset, seed=seed)).record["held_out"]
+    from_test = {part.digest for part in parts if part.picture.split == "test"}
+
+    def auroc(rows):
+        return roc_auc_score([row["defective"] for row in rows], [row["score"] for row in rows])
+
+    def rejected(defective):
+        verdicts = [row["rejected"] for row in rows if row["defective"] == defective]
+        return sum(verdicts) / len(verdicts)
+
+    figures = {"all": auroc(rows), "test": auroc([row for row in rows if row["digest"] in from_test])}
+    print(preset, figures, flush=True)
+    return {**figures, "false_rejects": rejected(False), "caught": rejected(True)}
+
+
+def stacker(data):
+    parts = {name: parts_of(data, name) for name in SETS}
+    return {
+        "line": {name: _measure(parts[name], "line", 0) for name in SETS},
+        "paper": {name: [_measure(parts[name], "paper", seed) for seed in range(5)] for name in ("bottle", "screw")},
+    }

@@ -1,0 +1,114 @@
+"""`edged capture`"""
+
+import contextlib
+import threading
+import time
+from collections.abc import Generator, Iterator
+from itertools import islice
+from pathlib import Path
+
+import click
+from pydantic import ValidationError
+
+from edged.config.loading import load_config
+from edged.config.schema import BASE_FOLDER, CameraConfig
+from edged.errors import BadInput, EdgedError, first_problem
+from edged.files import require_writable
+from edged.pictures.frame import Frame
+from edged.pictures.writing import write_frame
+from edged.sources.camera import Camera, connect
+from edged.sources.pairing import DepthBuffer
+from edged.sources.presence import Presence
+from edged.sources.shot import CameraError
+
+
+@click.command(epilog="Example: edged capture 0 pictures/cap/good --trigger presence --count 200")
+@click.argument("source")
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option(
+    "--count",
+    type=click.IntRange(min=1),
+    default=200,
+    show_default=True,
+    help="Stop after this many pictures.",
+)
+@click.option(
+    "--every",
+    type=click.FloatRange(min=0),
+    default=0,
+    metavar="SECONDS",
+    help="The least time between two pictures.",
+)
+@click.option(
+    "--trigger",
+    type=click.Choice(["none", "camera", "presence"]),
+    default="none",
+    help="As in the configuration.",
+)
+@click.option("--geometry-source", metavar="SOURCE", help="A depth camera to pair with it.")
+@click.option(
+    "--station", metavar="NAME", help="SOURCE is a configuration file: use this station's camera and trigger."
+)
+def capture(source: str, folder: Path, count: int, every: float, station: str | None, **camera: str | None) -> None:
+    """Save frames from SOURCE into FOLDER without loss, as the daemon would see them.
+
+    SOURCE is anything that a station's `source` may be.
+    """
+    config = _station(Path(source), station) if station else _camera(source=source, **camera)
+    require_writable(folder / "frame.png")
+    run = f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 4096:03x}"
+    try:
+        with contextlib.closing(_frames(config, every)) as frames:
+            for number, frame in enumerate(islice(frames, count), 1):
+                click.echo(write_frame(folder, f"{run}-{number:06}", frame)[0])
+    except CameraError as error:
+        raise EdgedError(f"{config.source!r}: {error}") from None
+
+
+def _camera(**keys: str | None) -> CameraConfig:
+    BASE_FOLDER.set(Path.cwd())
+    try:
+        return CameraConfig.model_validate(keys)
+    except ValidationError as error:
+        raise BadInput(first_problem(error)) from None
+
+
+def _station(path: Path, name: str) -> CameraConfig:
+    stations = load_config(path).stations
+    if name not in stations:
+        raise BadInput(f"{path}: no station {name!r}; it has {', '.join(stations)}")
+    return stations[name]
+
+
+def _frames(config: CameraConfig, every: float) -> Generator[Frame, None, None]:
+    presence = Presence(config.presence_contrast, config.presence_area) if config.trigger == "presence" else None
+    with contextlib.ExitStack() as stack:
+        depth = stack.enter_context(_depth_camera(config))
+        due = 0.0
+        for shot in stack.enter_context(contextlib.closing(connect(config.source, config, threading.Event()))):
+            for part in [] if shot is None else presence.observe(shot) if presence else [shot]:
+                if part.frame is None or part.captured < due:
+                    continue
+                frame = depth.complete(part.frame, part.captured) if depth else part.frame
+                if depth and frame.depth is None:
+                    click.echo("Skipping a frame that has no geometry", err=True)
+                else:
+                    due = part.captured + every
+                    yield frame
+
+
+@contextlib.contextmanager
+def _depth_camera(config: CameraConfig) -> Iterator[DepthBuffer | None]:
+    if not (config.geometry_source and config.geometry_source.is_live):
+        yield None
+        return
+    depth, problems = DepthBuffer(config), list[str | None]()
+    camera = Camera(config.geometry_source, config, depth.add, problems.append)
+    camera.start()
+    try:
+        camera.tried.wait()
+        if problems and problems[0]:
+            raise EdgedError(f"{config.geometry_source!r}: {problems[0]}")
+        yield depth
+    finally:
+        camera.stop()

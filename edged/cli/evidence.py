@@ -1,0 +1,82 @@
+"""`edged evidence`"""
+
+import csv
+import json
+import sqlite3
+import sys
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from edged.config.loading import load_config
+from edged.errors import BadInput, EdgedError
+from edged.outputs.evidence import INDEX, EvidenceStore, Query
+
+COLUMNS = (
+    "captured_at",
+    "station",
+    "part_id",
+    "verdict",
+    "reason",
+    "score",
+    "threshold",
+    "model",
+    "recipe",
+    "boot",
+    "seq",
+    "label",
+    "picture",
+)
+
+
+def _seconds(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+    try:
+        return datetime.fromisoformat(text).timestamp() if text else None
+    except ValueError:
+        raise click.BadParameter("give a time such as 2027-01-02T06:00 (local) or 2027-01-02T06:00Z") from None
+
+
+@click.command(epilog="Example: edged evidence /var/lib/edged --since 2027-01-02T06:00 > shift.csv")
+@click.argument("where", metavar="CONFIG|STATE_DIR", type=click.Path(path_type=Path))
+@click.option("--station", metavar="NAME", help="Only this station's records.")
+@click.option("--part-id", metavar="ID", help="Only this part's records.")
+@click.option("--since", callback=_seconds, metavar="TIME", help="Captured at or after this ISO 8601 time.")
+@click.option("--until", callback=_seconds, metavar="TIME", help="Captured before this time.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON Lines in place of CSV.")
+def evidence(
+    where: Path,
+    station: str | None,
+    part_id: str | None,
+    since: float | None,
+    until: float | None,
+    as_json: bool,
+) -> None:
+    """List the kept evidence as CSV, the newest first."""
+    folder = where / "evidence" if where.is_dir() else load_config(where).evidence_dir
+    if not (folder / INDEX).exists():
+        raise BadInput(f"no evidence in {folder}; the systemd unit keeps it under /var/lib/edged")
+    table = csv.writer(sys.stdout)
+    if not as_json:
+        table.writerow(COLUMNS)
+    try:
+        for record in EvidenceStore(folder).find_all(Query(station, part_id, since, until)):
+            row = {
+                **record.verdict,
+                "label": record.label,
+                "picture": str(record.files[0]) if record.files else None,
+            }
+            if as_json:
+                print(json.dumps(row))
+            else:
+                table.writerow(_as_text(row[column]) for column in COLUMNS)
+    except sqlite3.Error as error:
+        raise EdgedError(f"cannot read {folder / INDEX}: {error}") from None
+
+
+def _as_text(value: object) -> object:
+    """A spreadsheet runs a cell that starts like a formula."""
+    risky = isinstance(value, str) and (
+        value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))
+    )
+    return f"'{value}" if risky else value

@@ -1,0 +1,1 @@
+"""`edged demo`: a whole line on one PC, with nothing to set up."""

@@ -1,0 +1,109 @@
+"""Models are trained once a run, through the command line, on generated parts."""
+
+import contextlib
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from edged_export.demo.parts import write_caps
+from tests.rig.mqtt import Mosquitto, Subscriber
+from tests.rig.parts import BLUE, SIDE, write_scans, write_series
+from tests.rig.processes import Daemon, edged
+
+hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
+hypothesis.settings.register_profile("long", deadline=None, max_examples=20_000, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def work(tmp_path_factory):
+    return tmp_path_factory.mktemp("products")
+
+
+@pytest.fixture(scope="session")
+def caps(work):
+    return write_caps(work / "caps", seed=0, good=80, each_defect=8, side=SIDE)
+
+
+@pytest.fixture(scope="session")
+def blue_caps(work):
+    return write_caps(work / "blue", seed=1, good=40, each_defect=2, side=SIDE, colour=BLUE)
+
+
+@pytest.fixture(scope="session")
+def scans(work):
+    """An MVTec 3D-AD category."""
+    write_scans(work / "scans/train/good", range(50))
+    write_scans(work / "scans/test/good", range(100, 110))
+    write_scans(work / "scans/test/dent", range(200, 206), "dent")
+    write_scans(work / "scans/test/stain", range(300, 306), "stain")
+    return work / "scans"
+
+
+@pytest.fixture(scope="session")
+def stacker(work, caps):
+    edged("train", caps, "-o", work / "stacker.edged", "--method", "stacker")
+    return work / "stacker.edged"
+
+
+@pytest.fixture(scope="session")
+def fusion_models(work, caps, blue_caps):
+    edged("train", caps, blue_caps, "-o", work / "models", "--size", 128)
+    return work / "models"
+
+
+@pytest.fixture(scope="session")
+def fusion(fusion_models):
+    return fusion_models / "caps.edged"
+
+
+@pytest.fixture(scope="session")
+def blue_fusion(fusion_models):
+    return fusion_models / "blue.edged"
+
+
+@pytest.fixture(scope="session")
+def fusion_3d(work, scans):
+    edged("train", scans, "-o", work / "scans.edged", "--size", SIDE)
+    return work / "scans.edged"
+
+
+@pytest.fixture(scope="session")
+def good_frames(work):
+    return write_series(work / "good-frames", 8)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(__file__).parents[2] / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("the research data sets are not beside the checkout")
+    return folder
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with Mosquitto(tmp_path).start() as running:
+        yield running
+
+
+@pytest.fixture
+def hear(broker):
+    with Subscriber(broker.port) as subscriber:
+        yield subscriber
+
+
+@pytest.fixture
+def line(tmp_path, broker, hear):
+    """Starts a daemon. Keyword arguments are top-level keys; `station` holds the keys of the station `cap`."""
+    with contextlib.ExitStack() as stack:
+        daemons = []
+
+        def start(station=None, stations=None, **keys):
+            daemons.append(stack.enter_context(Daemon(tmp_path, broker.port, stations or {"cap": station}, **keys)))
+            return daemons[-1].start()
+
+        yield start
+        for daemon in daemons:
+            assert "Traceback" not in daemon.log, daemon.log

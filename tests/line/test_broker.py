@@ -1,0 +1,89 @@
+import signal
+import subprocess
+
+import pytest
+
+from tests.rig.mqtt import Mosquitto, Subscriber
+from tests.rig.parts import write_series
+from tests.rig.processes import Daemon, edged, wait_for
+
+
+def test_verdicts_survive_an_outage_and_a_kill(tmp_path, line, hear, broker, stacker):
+    (tmp_path / "frames").mkdir()
+    daemon = line({"source": "frames", "model": stacker})
+    broker.stop()
+    wait_for(lambda: daemon.metric("edged_mqtt_connected") == 0)
+    write_series(tmp_path / "frames", 50, "chip")
+    wait_for(lambda: daemon.metric("edged_outbox_messages") == 100)
+    daemon.stop(signal.SIGKILL)
+    write_series(tmp_path / "frames", 1, first=50)
+    broker.start()
+    daemon.start()
+
+    live, *replayed = hear.wait("cap/verdict", 51)
+    assert (live["part_id"], live["replayed"]) == ("50", False)
+    assert [(v["seq"], v["replayed"]) for v in replayed] == [(seq, True) for seq in range(1, 51)]
+    assert {v["part_id"] for v in replayed} == set(map(str, range(50)))
+    assert all(v["boot"] != live["boot"] and v["captured_at"] < live["captured_at"] for v in replayed)
+    assert len(hear.wait("cap/alarm", 50)) >= 50
+    wait_for(lambda: daemon.metric("edged_outbox_messages") == 0)
+
+
+def test_a_silent_broker_is_left_and_subscribed_to_again(tmp_path, line, hear, broker, stacker):
+    (tmp_path / "frames").mkdir()
+    daemon = line({"source": "frames", "model": stacker}, mqtt={"keepalive_s": 1})
+    broker.send(signal.SIGSTOP)
+    write_series(tmp_path / "frames", 40)
+    wait_for(lambda: daemon.metric("edged_mqtt_connected") == 0)
+    broker.stop(signal.SIGKILL)
+    broker.start()
+    assert {(v["replayed"]) for v in hear.wait("cap/verdict", 40)} == {True}
+    hear.send("cap/command", {"id": "7", "recipe": "default"})
+    assert hear.wait("cap/reply") == [{"id": "7", "ok": True}]
+
+
+def test_the_daemon_starts_and_inspects_with_no_broker(tmp_path, broker, stacker):
+    broker.stop()
+    station = {"source": write_series(tmp_path / "frames", 3), "model": stacker}
+    with Daemon(tmp_path, broker.port, {"cap": station}).start() as daemon:
+        wait_for(lambda: daemon.metric("edged_verdicts_total") == 3)
+        assert "FAILED  mqtt" in edged("check", daemon.config, status=1).stdout
+        assert "another edged is using" in edged("run", daemon.config, status=1).stderr
+        assert daemon.stop() == 0
+
+
+@pytest.fixture
+def guarded_broker(tmp_path):
+    """TLS, a password, and an ACL that forgets the alarm topic."""
+    certificate = (
+        "req -x509 -newkey rsa:2048 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out ca.pem"
+    )
+    subprocess.run(["openssl", *certificate.split()], cwd=tmp_path, check=True, capture_output=True)
+    subprocess.run(["mosquitto_passwd", "-c", "-b", "users", "line", "s3cret word"], cwd=tmp_path, check=True)
+    topics = ("status", "cap/verdict", "cap/state", "cap/alarm/+", "+/trigger", "+/command")
+    (tmp_path / "acl").write_text("user line\n" + "".join(f"topic edged/t/{topic}\n" for topic in topics))
+    files = {"certfile": "ca.pem", "keyfile": "key.pem", "password_file": "users", "acl_file": "acl"}
+    with Mosquitto(tmp_path, *(f"{key} {tmp_path / name}" for key, name in files.items())).start() as broker:
+        yield broker
+
+
+def test_tls_password_and_a_refusing_acl(tmp_path, guarded_broker, stacker):
+    def log_in(client):
+        client.tls_set(tmp_path / "ca.pem")
+        client.username_pw_set("line", "s3cret word")
+
+    (tmp_path / "password").write_bytes(b"\xef\xbb\xbfs3cret word\r\n")
+    mqtt = {"tls": True, "ca_file": "ca.pem", "username": "line", "password_file": "password"}
+    station = {"source": write_series(tmp_path / "frames", 1, "chip"), "model": stacker}
+    with (
+        Subscriber(guarded_broker.port, log_in) as hear,
+        Daemon(tmp_path, guarded_broker.port, {"cap": station}, mqtt=mqtt) as daemon,
+    ):
+        assert "over TLS" in edged("check", daemon.config).stdout
+        daemon.start()
+        assert hear.wait("cap/verdict")[0]["verdict"] == "fail"
+        assert "edged/t/cap/alarm" in hear.wait_condition("cap", "mqtt_refused")["detail"]
+        assert daemon.metric("edged_outbox_messages") == 1, "a refused message is kept"
+        assert "s3cret" not in daemon.log
+        (tmp_path / "password").write_text("wrong")
+        assert "Not authorized" in edged("check", daemon.config, status=1).stdout

@@ -1,0 +1,114 @@
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+
+from edged.pictures.writing import encode, write_frame, write_picture
+from tests.rig.parts import cap, scanned_cap, write_series
+from tests.rig.processes import fetch, score, wait_for
+
+
+@pytest.mark.parametrize("method", ["stacker", "fusion"])
+def test_verdicts_equal_those_of_score_and_are_counted(method, request, tmp_path, line, hear, broker):
+    model = request.getfixturevalue(method)
+    frames = write_series(write_series(tmp_path / "frames", 5, side=500), 3, "chip", first=5, side=500)
+    expected = score(model, frames)
+    rejected = [row for row in expected if row["verdict"] != "pass"]
+    assert 3 <= len(rejected) < 8
+    listen = ["mosquitto_sub", "-h", "127.0.0.1", "-p", str(broker.port), "-t", "edged/+/+/alarm", "-W", "30"]
+    with subprocess.Popen([*listen, "-C", str(len(rejected))], stdout=subprocess.PIPE, text=True) as alarms:
+        daemon = line({"source": "frames", "model": model})
+        assert alarms.stdout.read().count('"verdict": "fail"') == len(rejected)
+
+    verdicts = hear.wait("cap/verdict", 8)
+    assert [(v["part_id"], v["seq"], v["replayed"]) for v in verdicts] == [(str(n), n + 1, False) for n in range(8)]
+    assert [(v["verdict"], v["score"], v["regions"]) for v in verdicts] == [
+        (r["verdict"], r["score"], r["regions"]) for r in expected
+    ]
+    assert daemon.metric("edged_verdicts_total", verdict="fail") == len(rejected)
+    assert daemon.metric("edged_verdict_latency_seconds_count") == 8
+    assert fetch(f"{daemon.url}/healthz")[0] == 200
+    assert hear.on("cap/state")[-1] == {
+        "ready": True,
+        "model": verdicts[0]["model"],
+        "recipe": "default",
+        "conditions": [],
+    }
+
+    assert daemon.stop() == 0
+    assert hear.wait("status", 2) == ["online", "offline"]
+    assert hear.on("cap/state")[-1]["ready"] is False
+
+
+def test_a_file_being_written_is_inspected_once_and_whole(tmp_path, line, hear, stacker):
+    (tmp_path / "frames").mkdir()
+    line({"source": "frames", "model": stacker})
+    data = encode(cap(0), ".jpg")
+    with (tmp_path / "frames/slow.JPG").open("wb", buffering=0) as file:
+        for start in range(0, len(data), len(data) // 3):
+            time.sleep(0.4)
+            file.write(data[start : start + len(data) // 3])
+    (tmp_path / "frames/text.png").write_text("not a picture")
+    (tmp_path / "frames/Thumbs.db").write_text("clutter")
+    (tmp_path / "frames/._z.jpg").write_text("clutter")
+    write_picture(tmp_path / "frames/wide.png", cap(1)[:60])
+    write_picture(tmp_path / os.fsdecode(b"frames/z\xe4.png"), cap(2))
+
+    verdicts = hear.wait("cap/verdict", 4)
+    assert [v["part_id"] for v in verdicts] == ["slow", "text", "wide", "z\ufffd"]
+    assert verdicts[0]["score"] == score(stacker, tmp_path / "frames/slow.JPG")[0]["score"]
+    assert verdicts[1]["reason"].startswith("unreadable")
+    assert "192x60" in verdicts[2]["reason"] and "192x192" in verdicts[2]["reason"]
+
+
+def test_a_killed_daemon_resumes_with_no_file_twice_or_skipped(tmp_path, line, hear, stacker):
+    write_series(tmp_path / "frames", 60)
+    daemon = line({"source": "frames", "model": stacker, "fps": 60})
+    for count in (10, 35):
+        hear.wait("cap/verdict", count)
+        daemon.stop(signal.SIGKILL)
+        daemon.start()
+    wait_for(lambda: len({v["part_id"] for v in hear.on("cap/verdict")}) == 60)
+    wait_for(lambda: daemon.metric("edged_outbox_messages") == 0)
+    assert len({(v["boot"], v["seq"]) for v in hear.on("cap/verdict")}) == 60
+    assert "offline" in hear.on("status")
+
+
+def test_a_name_that_was_removed_is_new_again_and_a_lost_folder_is_reported(tmp_path, line, hear, stacker):
+    write_series(tmp_path / "frames", 1)
+    line({"source": "frames", "model": stacker})
+    hear.wait("cap/verdict")
+    shutil.rmtree(tmp_path / "frames")
+    hear.wait_condition("cap", "camera_lost")
+    (tmp_path / "frames").mkdir()
+    hear.wait_condition("cap", "camera_lost", active=False)
+    write_series(tmp_path / "frames", 1, "chip")
+    assert hear.wait("cap/verdict", 2)[1]["verdict"] == "fail"
+
+
+def test_pairs_and_missing_geometry(tmp_path, line, hear, fusion_3d):
+    write_frame(tmp_path / "pairs", "a", scanned_cap(200, "dent")[0])
+    write_picture(tmp_path / "pairs/rgb/b.png", cap(0))
+    station = {"source": "pairs", "model": fusion_3d}
+    daemon = line(stations={"cap": station, "lenient": {**station, "colour_only": True}})
+
+    dented, alone = hear.wait("cap/verdict", 2)
+    assert (dented["verdict"], alone["verdict"], alone["reason"]) == ("fail", "not_inspected", "geometry missing")
+    assert [(v["colour_only"], v["score"] is None) for v in hear.wait("lenient/verdict", 2)] == [
+        (False, False),
+        (True, False),
+    ]
+    hear.wait_condition("lenient", "geometry_missing")
+    with open(f"/proc/{daemon.process.pid}/maps") as libraries:  # noqa: PTH123
+        assert not any(name in row for row in libraries for name in ("libtorch", "sklearn", "xgboost"))
+
+
+def test_a_late_result_is_never_a_pass(tmp_path, line, hear, fusion_3d):
+    for seed in range(6):
+        write_frame(tmp_path / "pairs", str(seed), scanned_cap(seed)[0])
+    line({"source": "pairs", "model": fusion_3d, "deadline_ms": 1})
+    assert {(v["verdict"], v["reason"]) for v in hear.wait("cap/verdict", 6)} == {("not_inspected", "deadline missed")}
+    hear.wait_condition("cap", "missed_deadlines")

@@ -1,0 +1,125 @@
+"""Under systemd: the watchdog, reloads, changeover, and a disk that refuses."""
+
+import resource
+import shutil
+import signal
+import sys
+import time
+
+import psutil
+
+from tests.rig.cameras import capture_processes, replay_pipeline
+from tests.rig.parts import write_series
+from tests.rig.processes import fetch, wait_for
+
+# The real daemon, with a model that blocks for ever once a file appears.
+STICKY = """
+import os, sys, time
+from edged.cli import main
+from edged.model.inspector import Inspector
+from edged.stations import station
+station.STUCK_S, inspect = 1, Inspector.inspect
+Inspector.inspect = lambda *a: time.sleep(999) if os.path.exists(sys.argv[-1] + ".stick") else inspect(*a)
+main()
+"""
+
+
+def test_a_stuck_model_answers_at_the_deadline_and_starves_the_watchdog(tmp_path, line, hear, stacker, good_frames):
+    station = {"source": good_frames, "loop": True, "model": stacker, "trigger": "mqtt", "deadline_ms": 200}
+    daemon = line(station, command=[sys.executable, "-c", STICKY], env={"WATCHDOG_USEC": "600000"})
+    wait_for(lambda: "WATCHDOG=1" in daemon.notifications())
+    (tmp_path / "line.toml.stick").touch()
+    for count in (1, 2):
+        hear.send("cap/trigger", {"part_id": count})
+        assert hear.wait("cap/verdict", count)[-1]["reason"] == "deadline missed"
+    hear.wait_condition("cap", "model_stuck")
+    daemon.notifications()
+    time.sleep(1)
+    assert "WATCHDOG=1" not in daemon.notifications()
+    assert fetch(f"{daemon.url}/healthz")[0] == 503
+    assert daemon.stop() == 0
+
+
+def test_reload(line, hear, stacker, fusion, good_frames):
+    station = {"source": f"gst:{replay_pipeline(good_frames)}", "model": stacker, "trigger": "camera"}
+    daemon = line(station)
+    camera = capture_processes(daemon)
+
+    def models_after(**changes):
+        station.update(changes)
+        daemon.save()
+        daemon.reload()
+        count = len(hear.on("cap/verdict"))
+        return hear.wait("cap/verdict", count + 3)[-1]["model"].partition("@")[0]
+
+    assert models_after(model=fusion) == "caps"
+    assert models_after(deadline_ms="soon", model=stacker) == "caps"
+    assert models_after(deadline_ms=900, model=daemon.config) == "caps"
+    assert capture_processes(daemon) == camera
+    verdicts = hear.on("cap/verdict")
+    assert [(v["seq"], v["part_id"]) for v in verdicts] == [(n, str(n)) for n in range(1, len(verdicts) + 1)]
+    assert all(v["score"] is not None for v in verdicts)
+
+    assert models_after(model=stacker, source="gst:nosuchsrc") == "caps"
+    assert daemon.metric("edged_reloads_total", outcome="failed") == 3
+
+    daemon.keys["stations"] = {"new": {"source": good_frames, "model": stacker}}
+    daemon.save()
+    daemon.reload()
+    hear.wait("new/verdict", 8)
+    assert daemon.metric("edged_camera_up", station="cap") is None and not capture_processes(daemon)
+
+
+def test_changeover(tmp_path, line, hear, fusion, blue_fusion, good_frames):
+    shutil.copy(blue_fusion, tmp_path / "broken.edged")
+    recipes = {"blue": blue_fusion, "broken": "broken.edged"}
+    daemon = line({"source": good_frames, "loop": True, "fps": 50, "model": fusion, "recipes": recipes})
+    (tmp_path / "broken.edged").write_bytes(blue_fusion.read_bytes()[:-5000])
+    commands = [
+        {"id": "1", "recipe": "blue"},
+        {"id": 2, "recipe": "broken"},
+        {"id": "3", "recipe": "../x"},
+        {"id": "4"},
+        b"{",
+    ]
+    for count, command in enumerate(commands, 1):
+        hear.send("cap/command", command)
+        replies = hear.wait("cap/reply", count)
+    assert [(r["id"], r["ok"]) for r in replies] == [("1", True), (2, False), ("3", False), ("4", False), (None, False)]
+    assert "broken.edged" in replies[1]["error"]
+
+    hear.wait_condition("cap", "reject_run")  # red caps against the blue model
+    verdicts = hear.on("cap/verdict")
+    assert [v["part_id"] for v in verdicts] == [str(n % 8) for n in range(len(verdicts))]
+    assert all(v["model"].startswith("blue@") == (v["recipe"] == "blue") and v["score"] is not None for v in verdicts)
+
+    daemon.stop(signal.SIGKILL)
+    daemon.start()
+    assert (
+        wait_for(lambda: [v for v in hear.on("cap/verdict") if v["boot"] != verdicts[0]["boot"]])[0]["recipe"] == "blue"
+    )
+
+
+def test_a_disk_that_refuses_stops_no_inspection(tmp_path, line, hear, stacker):
+    (tmp_path / "frames").mkdir()
+    daemon = line({"source": "frames", "model": stacker})
+    process = psutil.Process(daemon.process.pid)
+    process.rlimit(resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+    write_series(tmp_path / "frames", 5, "chip")
+    assert {v["verdict"] for v in hear.wait("cap/verdict", 5)} == {"fail"}
+    hear.wait_condition("cap", "storage")
+    wait_for(lambda: daemon.metric("edged_evidence_skipped_total") == 5)
+
+    process.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    hear.wait_condition("cap", "storage", active=False)
+    daemon.stop(signal.SIGKILL)
+    write_series(tmp_path / "frames", 1, first=5)
+    daemon.start()
+    assert hear.wait("cap/verdict", 6)[5]["part_id"] == "5", "what was judged meanwhile was saved afterwards"
+
+
+def test_a_state_dir_that_cannot_be_made(tmp_path, line, hear, stacker, good_frames):
+    (tmp_path / "file").touch()
+    line({"source": good_frames, "model": stacker}, state_dir="file/state")
+    hear.wait("cap/verdict", 8)
+    hear.wait_condition("cap", "storage")
