@@ -6,6 +6,8 @@ from pathlib import Path
 
 from edged_export.data.layouts import list_pictures
 from edged_export.data.survey import survey
+from edged_export.demo.parts import write_caps
+from tests.rig.parts import SIDE
 from tests.rig.processes import EDGED
 
 SETS = ("bottle", "screw", "magnetic_tile", "cable_gland")
@@ -41,11 +43,12 @@ def timed(*arguments, cores=None):
     return time.perf_counter() - started
 
 
-def model(name, *arguments):
-    """A cached model, trained with these arguments."""
-    path = CACHE / "models" / f"{name}.edged"
+def small_stacker():
+    """A quick model of generated caps, for the runs that are about the daemon."""
+    path = CACHE / "models/small.edged"
     if not path.exists():
-        timed("train", *arguments, "-o", path)
+        caps = write_caps(CACHE / "caps", seed=0, good=80, each_defect=8, side=SIDE)
+        timed("train", caps, "-o", path, "--method", "stacker", "--size", 64)
     return path
 
 

@@ -1,6 +1,7 @@
-"""Times anomalib's models. Runs in the peers' own environment, on one core, and prints JSON.
+"""anomalib's models. This runs in the peers' own environment, and prints JSON.
 
-    python benchmarks/peers.py TRAIN_FOLDER WORK_FOLDER
+    peers.py speed TRAIN_FOLDER WORK_FOLDER
+    peers.py accuracy DATA_SET...
 
 Each model has anomalib's default settings at 256 px. Only the graph is timed: no file reading and no
 resizing, which edged's side does include.
@@ -25,8 +26,12 @@ from anomalib.models.components import KCenterGreedy
 from anomalib.models.image.efficient_ad.torch_model import EfficientAdModel
 from anomalib.models.image.padim.torch_model import PadimModel
 from anomalib.models.image.patchcore.torch_model import PatchcoreModel
+from sklearn.metrics import roc_auc_score
 
-SIDE, BANK_SHARE, TIMED_PICKS = 256, 0.1, 100
+from edged_export.fusion.bank import select_coreset
+
+SIDE, BANK_SHARE, TIMED_PICKS = 256, 0.1, 50
+ACCURACY_BANK_SHARE = 0.02
 
 
 class ScoreAndMap(torch.nn.Module):
@@ -44,10 +49,10 @@ def load(path):
     return torch.tensor((rgb - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).float().permute(2, 0, 1)[None]
 
 
-def fit_patchcore(pictures):
-    """The search costs the same whichever patches are in the bank, so it holds a random 10%."""
+def embed(pictures):
+    """PatchCore up to the selection of its bank."""
     model = PatchcoreModel(["layer2", "layer3"]).train()
-    started = time.perf_counter()
+    model.feature_extractor.eval()
     for picture in pictures:
         model(picture)
     patches = torch.vstack(model.embedding_store)
@@ -55,6 +60,13 @@ def fit_patchcore(pictures):
     sampler = KCenterGreedy(patches, BANK_SHARE)
     sampler.model.fit(patches)
     sampler.features = sampler.model.transform(patches)
+    return model, patches, sampler
+
+
+def fit_patchcore(pictures):
+    """The search costs the same whichever patches are in the bank, so it holds a random 10%."""
+    started = time.perf_counter()
+    model, patches, sampler = embed(pictures)
     preparing = time.perf_counter() - started
     for pick in range(TIMED_PICKS):
         sampler.update_distances(pick)
@@ -66,6 +78,7 @@ def fit_patchcore(pictures):
 
 def fit_padim(pictures):
     model = PadimModel().train()
+    model.feature_extractor.eval()
     for picture in pictures:
         model(picture)
     model.fit()
@@ -93,19 +106,36 @@ def time_graph(path, picture):
     return times
 
 
-@torch.no_grad()
-def main():
-    warnings.simplefilter("ignore")
-    work = Path(sys.argv[2])
+def speed(train, work):
     graphs = {name: work / f"{name}.onnx" for name in ("PatchCore", "PaDiM", "EfficientAD-S")}
-    pictures = [load(path) for path in sorted(Path(sys.argv[1]).iterdir())]
+    pictures = [load(path) for path in sorted(train.iterdir())]
     patchcore, fit_seconds = fit_patchcore(pictures)
     for path, model in zip(graphs.values(), (patchcore, fit_padim(pictures), EfficientAdModel()), strict=True):
         torch.onnx.export(ScoreAndMap(model).eval(), (pictures[0],), path, input_names=["in"], dynamo=False)
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     times = {name: time_graph(path, pictures[0].numpy()) for name, path in graphs.items()}
-    print(json.dumps({"ms": times, "patchcore_fit_s": fit_seconds}))
+    return {"ms": times, "patchcore_fit_s": fit_seconds}
+
+
+def accuracy(*folders):
+    """anomalib's own selection takes hours on a CPU, so the bank is picked by the same rule in batches."""
+    results = {"PatchCore": {}, "PaDiM": {}}
+    for folder in folders:
+        torch.manual_seed(0)
+        train, test = (sorted((folder / split).rglob("*.jpg")) for split in ("train", "test"))
+        pictures = [load(path) for path in train]
+        patchcore, patches, sampler = embed(pictures)
+        count = int(ACCURACY_BANK_SHARE * len(patches))
+        patchcore.memory_bank = patches[select_coreset(sampler.features.numpy(), count, np.random.default_rng(0))]
+        defective = ["good" not in path.relative_to(folder).parts for path in test]
+        for name, model in {"PatchCore": patchcore, "PaDiM": fit_padim(pictures)}.items():
+            scores = [model.eval()(load(path)).pred_score.item() for path in test]
+            results[name][folder.name] = roc_auc_score(defective, scores)
+        print(results, file=sys.stderr)
+    return results
 
 
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore")
+    with torch.no_grad():
+        print(json.dumps({"speed": speed, "accuracy": accuracy}[sys.argv[1]](*map(Path, sys.argv[2:]))))

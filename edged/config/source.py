@@ -1,5 +1,6 @@
 """What a `source = "…"` setting names."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,7 +57,10 @@ def parse_source(text: str, base: Path) -> Source:
 
 def local_path(text: str | Path, base: Path) -> Path:
     """A path typed on Windows has backslashes."""
-    return (base / Path(str(text).replace("\\", "/")).expanduser()).absolute()
+    typed = os.path.expanduser(str(text).replace("\\", "/"))  # noqa: PTH111 (Path's raises for an unknown user)
+    if "\0" in typed:
+        raise ValueError("a path cannot hold a NUL character")
+    return (base / typed).absolute()
 
 
 def existing_path(text: str | Path, base: Path) -> Path:

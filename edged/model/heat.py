@@ -69,11 +69,12 @@ def overlay(pixels: Array, heat: Heat | None, regions: list[Region], longest: in
         picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
     if heat is not None:
         values = heat.over_frame((width, height), size)
-        floor = float(heat.values.min())
-        # 0.5 at the threshold, so that the same tint means the same on every part.
-        warmth = np.clip((values - heat.threshold) / max(heat.threshold - floor, 1e-6) * 1.5 + 0.5, 0, 1)
+        # 0.3 at the threshold, fading out below it, and 1 at the peak of a strong defect.
+        span = max((heat.threshold - float(heat.values.min())) / 2, 1e-6)
+        levels = [heat.threshold - span / 3, heat.threshold, max(float(heat.values.max()), heat.threshold + span)]
+        warmth = np.interp(values, levels, [0, 0.3, 1])
         colours = cv2.applyColorMap((warmth * 255).astype(np.uint8), cv2.COLORMAP_INFERNO)
-        opacity = np.minimum(warmth, 0.55).astype(np.float32)
+        opacity = np.minimum(warmth, 0.5).astype(np.float32)
         picture = cv2.blendLinear(picture, colours, 1 - opacity, opacity)
     for region in regions:
         box = [round(value * scale) for value in (region["x"], region["y"], region["width"], region["height"])]

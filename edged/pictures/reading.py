@@ -15,6 +15,7 @@ from edged.files import read_bytes
 from edged.pictures.frame import Frame
 
 MAX_FILE_BYTES = 1_000_000_000
+JPEG_END = b"\xff\xd9"
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
@@ -33,13 +34,8 @@ def decode_pixels(data: bytes) -> Array:
     """Grey or BGR, 8 or 16 bits, upright by its EXIF tag, without alpha or palette."""
     if not data:
         raise BadInput("the file is empty")
-    try:
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
-    except cv2.error as error:
-        if "CV_IO_MAX_IMAGE" in str(error):
-            raise BadInput(f"the picture is over the limit of {MAX_PIXELS:,} pixels") from None
-        pixels = None
-    if pixels is None:
+    pixels = _decode(data)
+    if pixels is None or (data.startswith(b"\xff\xd8") and _jpeg_is_short(data, pixels)):
         raise BadInput("not a whole PNG, JPEG, TIFF, BMP, WebP or PNM picture")
     if pixels.dtype not in (np.uint8, np.uint16):
         raise BadInput(f"the picture has {pixels.dtype} pixels; 8 or 16 bits without sign are needed")
@@ -58,6 +54,27 @@ def as_depth(pixels: Array) -> Array:
     if pixels.ndim != 2 or pixels.dtype != np.uint16:
         raise BadInput("a depth picture must have one 16-bit channel")
     return pixels
+
+
+def _decode(data: bytes) -> Array | None:
+    try:
+        return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+    except cv2.error as error:
+        if "CV_IO_MAX_IMAGE" in str(error):
+            raise BadInput(f"the picture is over the limit of {MAX_PIXELS:,} pixels") from None
+        return None
+
+
+def _jpeg_is_short(data: bytes, pixels: Array) -> bool:
+    """OpenCV refuses a JPEG that just stops, but not one that was padded with zeros or closed early."""
+    if data.endswith(bytes(64)):
+        return not data.rstrip(b"\0").endswith(JPEG_END)
+    corners = (pixels[::down, ::across][:4, :4] for down in (1, -1) for across in (1, -1))
+    if not any((corner == 128).all() for corner in corners) or not data.endswith(JPEG_END):
+        return False
+    # What is missing decodes as mid-grey. If the grey is real, more data makes no difference.
+    longer = _decode(data.removesuffix(JPEG_END) + bytes(range(255)) + JPEG_END)
+    return longer is None or not np.array_equal(longer, pixels)
 
 
 def _z_of_scan(data: bytes) -> Array:

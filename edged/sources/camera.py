@@ -20,6 +20,7 @@ from edged.sources.shot import CameraError, Shot
 OPEN_TIMEOUT_S = 10
 BACK_OFF_S = (0.25, 5.0)
 POLL_S = 0.05
+FROZEN = "frozen"
 
 
 def is_paced(source: Source, config: CameraConfig) -> bool:
@@ -27,11 +28,14 @@ def is_paced(source: Source, config: CameraConfig) -> bool:
     return source.is_live or config.fps is not None or config.trigger in ("mqtt", "modbus")
 
 
-def connect(source: Source, config: CameraConfig, stop: threading.Event) -> Generator[Shot | None, None, None]:
+def connect(
+    source: Source, config: CameraConfig, stop: threading.Event, *, was_frozen: bool = False
+) -> Generator[Shot | None, None, None]:
     """One connection's shots, and None whenever a camera that may be silent proves to be well.
 
     Ends with the recording or on `stop`. Raises CameraError, or BadInput where a retry cannot help.
     """
+    refuse_repeats = source.is_live and not config.allow_repeats
     ours, theirs = socket.socketpair()
     memory = os.memfd_create("edged-frame")
     with theirs, contextlib.closing(Channel(ours.detach(), memory)) as channel:
@@ -53,7 +57,9 @@ def connect(source: Source, config: CameraConfig, stop: threading.Event) -> Gene
                 fps=config.fps,
                 paced=is_paced(source, config),
                 loop=config.loop,
-                refuse_repeats=source.is_live and not config.allow_repeats,
+                refuse_repeats=refuse_repeats,
+                # Only the second frame shows that the first was not left over from a freeze.
+                skip_first=refuse_repeats and (was_frozen or config.trigger != "camera"),
             )
             yield from _receive(channel, source, config, stop)
         except (EOFError, OSError):
@@ -90,7 +96,7 @@ def _receive(channel: Channel, source: Source, config: CameraConfig, stop: threa
                 continue
         if time.monotonic() - fed > config.stall_s:
             silence = f"no frame for {config.stall_s:g} s" if opened else "no frame came after opening"
-            raise CameraError(f"frozen: {fault}" if fault else silence)
+            raise CameraError(f"{FROZEN}: {fault}" if fault else silence)
 
 
 def _shot(channel: Channel, message: dict[str, Any], source: Source, config: CameraConfig) -> Shot:
@@ -131,11 +137,11 @@ class Camera:
         return self.finished or self._thread.is_alive()
 
     def _run(self) -> None:
-        pause = BACK_OFF_S[0]
+        pause, frozen = BACK_OFF_S[0], False
         while not self._stop.is_set():
             up = False
             try:
-                for shot in connect(self._source, self._config, self._stop):
+                for shot in connect(self._source, self._config, self._stop, was_frozen=frozen):
                     if not up and (shot is None or shot.frame is not None):
                         up, self.hopeless, since = True, None, time.monotonic()
                         self._on_status(None)
@@ -145,6 +151,7 @@ class Camera:
                 self.finished = True
             except (CameraError, BadInput, OSError) as error:
                 self.hopeless = str(error) if isinstance(error, BadInput) else None
+                frozen = str(error).startswith(FROZEN)
                 self._on_status(str(error))
             self.tried.set()
             if self.finished:

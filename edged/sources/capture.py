@@ -53,9 +53,11 @@ def _capture(channel: Channel, order: dict[str, Any]) -> None:
             pixels = shot.frame.pixels
             if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
                 raise BadInput(f"its frames are over the limit of {MAX_PIXELS:,} pixels")
-            if order["refuse_repeats"] and _same(pixels, previous):
+            first, repeated, previous = previous is None, _same(pixels, previous), pixels
+            if first and order["skip_first"]:
+                continue
+            if repeated and order["refuse_repeats"]:
                 shot = Shot(None, shot.captured, REPEATED)
-            previous = pixels
         channel.send_shot(shot, skipped if 0 < skipped <= MAX_LOST else 0)
 
 

@@ -39,6 +39,7 @@ class WatchedFolder:
         self._device: int | None = None
         self._scanned, self._scan_took = 0.0, 0.0
         self._due = 0.0
+        self._unreadable: object = None
         self._current: tuple[object, float] = None, 0.0
 
     def next(self, geometry: bool) -> tuple[str, Shot] | None:
@@ -94,12 +95,15 @@ class WatchedFolder:
         still = self._still_for(path, states)
         if still < STILL_S or (geometry and not partner and still < self._geometry_wait):
             return None
+        if self._unreadable == states and still < GIVE_UP_S:
+            return None
         try:
             frame, problem = read_frame(path, partner), None
         except BadInput as error:
-            frame, problem = None, f"unreadable: {error}"
+            frame, problem, self._unreadable = None, f"unreadable: {error}", states
         if (problem and states[0] and still < GIVE_UP_S) or states != [_state(file) for file in files]:
             return None
+        self._unreadable = None
         return Shot(frame, time.monotonic(), problem)
 
     def _still_for(self, path: Path, states: list[tuple[float, int] | None]) -> float:

@@ -50,6 +50,11 @@ class _Track:
     missing: int = 0
     done: bool = False
 
+    def gaps(self, blobs: list[_Blob]) -> list[float]:
+        """How far each blob is from where this part should be now."""
+        expected = self.blob.centre + self.velocity * (self.missing + 1)
+        return [float(np.hypot(*(blob.centre - expected))) for blob in blobs]
+
 
 class Presence:
     def __init__(self, contrast: float, area: float) -> None:
@@ -64,7 +69,8 @@ class Presence:
         if shot.frame is None:
             return []
         blobs = self._blobs(self._thumbnail(shot.frame.pixels))
-        for track in self._tracks:
+        # The surest matches first, so that a part that has left does not claim the one behind it.
+        for track in sorted(self._tracks, key=lambda track: min(track.gaps(blobs), default=0)):
             self._follow(track, blobs)
         self._tracks += [_Track(blob, np.zeros(2)) for blob in blobs]
         found = [best for track in self._tracks if (best := self._decide(track, shot))]
@@ -96,7 +102,7 @@ class Presence:
             x, y = outline[:, 0].T
             if inside.mean() < self._area:
                 continue
-            if _edges(picture)[y, x].mean() < 0.5 * _edges(self._belt)[y, x].mean():
+            if _edges(picture)[y, x].mean() < _edges(self._belt)[y, x].mean():
                 # The outline is in the remembered belt, not in the frame: a part was there at the start.
                 self._belt[inside] = picture[inside] / gain
                 continue
@@ -107,8 +113,7 @@ class Presence:
 
     def _follow(self, track: _Track, blobs: list[_Blob]) -> None:
         """Moves the track to the blob that continues it, and takes that blob off the list."""
-        expected = track.blob.centre + track.velocity * (track.missing + 1)
-        gaps = [float(np.hypot(*(blob.centre - expected))) for blob in blobs]
+        gaps = track.gaps(blobs)
         # Until its speed is known, a part may have gone a long way.
         reach = max(0.6 * track.blob.box.max(), 0.1) if track.velocity.any() or track.resting else 0.45
         if not gaps or min(gaps) > reach:

@@ -23,9 +23,12 @@ def for_false_reject(good: Array, rate: float) -> float:
 
 
 def for_best_f1(scores: Array, defective: Array) -> float:
-    """The stacker paper's rule: the best F1 among score quantiles, or on a grid where scores bunch up."""
+    """The stacker paper's rule: the best F1 among score quantiles, or on a grid where scores bunch up.
+
+    The quantiles assume 10 to 40% defects, so any other mix gets the grid too.
+    """
     candidates = np.unique(np.quantile(scores, np.arange(60, 91) / 100))
-    if len(candidates) < 5 or np.ptp(candidates) < 0.01:
+    if len(candidates) < 5 or np.ptp(candidates) < 0.01 or not 0.1 <= defective.mean() <= 0.4:
         candidates = np.linspace(0, 1, 101)
     f1 = np.array([f1_score(defective, scores > at, zero_division=0) for at in candidates])
     best = candidates[f1 == f1.max()]

@@ -30,7 +30,7 @@ def write_video(path, frames, fps=30):
 def test_gstreamer_hands_over_padded_rows_exactly(tmp_path, pixels):
     name = "BGR" if pixels.ndim == 3 else "GRAY8" if pixels.itemsize == 1 else "GRAY16_LE"
     rows = np.ascontiguousarray(pixels).view(np.uint8).reshape(SIDE, -1)
-    np.pad(rows, [(0, 0), (0, -rows.shape[1] % 4)]).tofile(tmp_path / "a frame.raw")
+    np.pad(np.vstack([~rows, rows]), [(0, 0), (0, -rows.shape[1] % 4)]).tofile(tmp_path / "a frame.raw")
     pipeline = f'gst:filesrc location="{tmp_path}/a frame.raw" ! rawvideoparse width=101 height={SIDE} format={name.lower().replace("_", "-")}'
     (frame,) = captured(tmp_path, pipeline, count=1)
     assert frame.dtype == pixels.dtype and np.array_equal(frame, pixels)
@@ -78,7 +78,7 @@ def test_an_unpaced_video_gets_a_verdict_for_every_frame(tmp_path, line, hear, s
 
 @pytest.mark.parametrize("trigger", ["none", "camera"])
 def test_a_camera_faster_than_the_model(tmp_path, line, hear, fusion, trigger):
-    video = write_video(tmp_path / "fast.avi", [cap(n)[::2, ::2].repeat(1, 0) for n in range(8)] * 100)
+    video = write_video(tmp_path / "fast.avi", [cap(n)[::2, ::2] for n in range(8)] * 100)
     daemon = line({"source": video, "model": fusion, "fps": 10_000, "trigger": trigger, "deadline_ms": 50})
     wait_for(lambda: not capture_processes(daemon))
     wait_for(lambda: daemon.metric("edged_verdicts_total") + daemon.metric("edged_frames_dropped_total") == 800)
@@ -130,7 +130,7 @@ def test_a_repeated_frame_is_frozen_and_never_judged(line, hear, stacker, good_f
     line({"source": pipeline, "model": stacker, "stall_s": 0.5})
     assert "frozen" in hear.wait_condition("cap", "camera_lost")["detail"]
     time.sleep(3)  # through several reconnects
-    assert len(hear.on("cap/verdict")) == 1
+    assert not hear.on("cap/verdict")
     assert hear.on("cap/alarm/camera_lost")[-1]["active"]
 
 

@@ -14,7 +14,9 @@ from tests.rig.processes import fetch, score, wait_for
 @pytest.mark.parametrize("method", ["stacker", "fusion"])
 def test_verdicts_equal_those_of_score_and_are_counted(method, request, tmp_path, line, hear, broker):
     model = request.getfixturevalue(method)
-    frames = write_series(write_series(tmp_path / "frames", 5, side=500), 3, "chip", first=5, side=500)
+    frames = tmp_path / "frames"
+    for number in range(8):
+        write_picture(frames / f"{number}.png", cap(number, "chip" if number > 4 else None).repeat(4, 0).repeat(4, 1))
     expected = score(model, frames)
     rejected = [row for row in expected if row["verdict"] != "pass"]
     assert 3 <= len(rejected) < 8

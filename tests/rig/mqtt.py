@@ -26,10 +26,10 @@ class Mosquitto(Program):
 class Subscriber:
     """Hears everything under `edged/`, and comes back by itself after the broker does."""
 
-    def __init__(self, port, prepare=None):
+    def __init__(self, port, prepare=None, session=None):
         self.messages = []
         self._subscribed = threading.Event()
-        self.client = paho.Client(paho.CallbackAPIVersion.VERSION2)
+        self.client = paho.Client(paho.CallbackAPIVersion.VERSION2, session or "", clean_session=not session)
         self.client.on_connect = self._on_connect
         self.client.on_subscribe = lambda *_: self._subscribed.set()
         self.client.on_message = lambda _c, _d, message: self.messages.append((message.topic, message.payload))

@@ -14,6 +14,7 @@ class Plc:
         assert self.client.connect()
         self.control, self.part, self.recipe = Control(0), 0, 0
         self._next_scan = time.monotonic()
+        self.scan()
 
     def scan(self):
         time.sleep(max(0, self._next_scan - time.monotonic()))

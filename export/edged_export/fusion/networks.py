@@ -78,11 +78,16 @@ def freeze_perceptron(graph: Graph, network: nn.Sequential, rows: str) -> str:
 def optimise(network: nn.Module, loss: Callable[[], Tensor], steps: int, decay: float) -> None:
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=decay, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=steps)
-    for _ in range(steps):
-        optimiser.zero_grad()
-        loss().backward()  # type: ignore[no-untyped-call]
-        optimiser.step()
-        schedule.step()
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # these steps are too small to share out
+    try:
+        for _ in range(steps):
+            optimiser.zero_grad()
+            loss().backward()  # type: ignore[no-untyped-call]
+            optimiser.step()
+            schedule.step()
+    finally:
+        torch.set_num_threads(threads)
     network.cpu().eval()
 
 

@@ -10,7 +10,7 @@ from edged_export.freezing.graph import Graph
 from edged_export.stacker.features import BRANCHES, Scaling, freeze_features
 from edged_export.stacker.frozen_learners import freeze_learner
 from edged_export.stacker.learners import Estimator, Platt, raw_score
-from edged_export.stacker.novelty import Novelty, freeze_summary, summarise
+from edged_export.stacker.novelty import Novelty
 from edged_export.stacker.presets import Preset
 from edged_export.stacker.search import Candidate, Folds, Table
 from edged_export.stacker.stacking import PROBABILITY_LIMIT, Stack
@@ -39,7 +39,7 @@ class FittedStacker:
             for candidate, learner in self.learners.items()
         }
         if self.novelty:
-            raw[None] = summarise(self.novelty(features["cells"]))
+            raw[None] = self.novelty(features["cells"])
         return self.stack.score(raw.__getitem__)
 
     def freeze(self, spec: InputSpec, preset: Preset) -> bytes:
@@ -56,14 +56,13 @@ class FittedStacker:
         ]
         outputs = {}
         if self.novelty and stack.novelty:
-            heat = self.novelty.freeze(graph, features["cells"])
-            novelty = freeze_summary(graph, heat)
-            inputs.append(_calibrated(graph, stack.novelty, graph("Gather", novelty, [0], axis=1)))
+            novelty, heat = self.novelty.freeze(graph, features["cells"])
+            inputs.append(_calibrated(graph, stack.novelty, graph.to_double(graph("Gather", novelty, [0], axis=1))))
             outputs["map"] = graph("Reshape", heat, [spec.height >> preset.scales, -1])
         margin = freeze_learner(graph, stack.metas[stack.meta], graph("Concat", *inputs, axis=1))
         score = graph.to_float(graph("Mul", graph("Sigmoid", margin), graph.exact(PROBABILITY_LIMIT)))
         if stack.novelty_limits is not None:
-            excess = graph("ReduceMax", graph("Sub", graph.to_float(novelty), stack.novelty_limits))
+            excess = graph("ReduceMax", graph("Sub", novelty, stack.novelty_limits))
             room = graph("Mul", graph("Exp", graph("Neg", excess)), (1 - stack.threshold) * PROBABILITY_LIMIT)
             score = graph("Where", graph("Greater", excess, 0.0), graph("Max", score, graph("Sub", 1.0, room)), score)
         outputs |= {BRANCH + name: value for name, value in zip(stack.input_names, inputs, strict=True)}

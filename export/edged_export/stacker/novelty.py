@@ -1,4 +1,4 @@
-"""The novelty learner: how unlike any good part is this? It also gives the heat map."""
+"""The novelty learner: how unlike any good part is this, at its worst place and as a whole?"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,41 +11,53 @@ from edged_export.gaussian import CellGaussians, principal_axes
 
 WIDTH, SHRINKAGE = 32, 0.2
 MAX_PARTS = 1000
+EPSILON = 1e-3
+
+
+@dataclass(frozen=True)
+class _Product:
+    axes: Array
+    cells: CellGaussians
+    # Blur or noise shifts every cell a little, which only the mean over the picture shows.
+    centre: Array
+    spread: Array
+
+    @classmethod
+    def fit(cls, good: Array) -> Self:
+        axes = principal_axes((good - good.mean(0)).reshape(-1, good.shape[2]), WIDTH)
+        overall = good.mean(1)
+        return cls(axes, CellGaussians.fit(good @ axes, SHRINKAGE), overall.mean(0), overall.std(0) + 0.01)
+
+    def __call__(self, cells: Array) -> Array:
+        overall = np.linalg.norm((cells.mean(1) - self.centre) / self.spread, axis=1)
+        return np.log(np.stack([self.cells(cells @ self.axes).max(1), overall], axis=1) + EPSILON)
+
+    def freeze(self, graph: Graph, cells: str) -> tuple[str, str]:
+        heat = self.cells.freeze(graph, graph("MatMul", cells, self.axes))
+        overall = graph.length(graph.standardise(graph("ReduceMean", cells, [0]), self.centre, self.spread))
+        both = graph("Log", graph("Add", graph("Concat", graph("ReduceMax", heat), overall, axis=0), EPSILON))
+        return graph("Unsqueeze", both, [0]), graph("Unsqueeze", heat, [0])
 
 
 @dataclass(frozen=True)
 class Novelty:
     """One model a product. A part is measured against the product that it is most like."""
 
-    products: list[tuple[Array, CellGaussians]]
+    products: list[_Product]
 
     @classmethod
     def fit(cls, cells: Array, good: Array, product: Array) -> Self:
         """`cells` is log-scattering [parts, cells, paths]; `good` indexes the parts to fit on."""
-        models = []
-        for which in np.unique(product[good]):
-            own = cells[good[product[good] == which][:MAX_PARTS]]
-            axes = principal_axes((own - own.mean(0)).reshape(-1, own.shape[2]), WIDTH)
-            models.append((axes, CellGaussians.fit(own @ axes, SHRINKAGE)))
-        return cls(models)
+        return cls([_Product.fit(cells[good[product[good] == one][:MAX_PARTS]]) for one in np.unique(product[good])])
 
     def __call__(self, cells: Array) -> Array:
-        """Maps, [parts, cells]."""
-        maps = np.stack([gaussians(cells @ axes) for axes, gaussians in self.products])
-        return np.asarray(maps[maps.max(2).argmin(0), np.arange(len(cells))])
+        """[parts, 2]: the logarithms of the worst cell's distance and of the whole picture's."""
+        distances = np.stack([product(cells) for product in self.products])
+        return np.asarray(distances[distances.sum(2).argmin(0), np.arange(len(cells))], np.float64)
 
-    def freeze(self, graph: Graph, cells: str) -> str:
-        """[cells, paths] -> [1, cells]"""
-        maps = [gaussians.freeze(graph, graph("MatMul", cells, axes)) for axes, gaussians in self.products]
-        stacked = graph("Concat", *(graph("Unsqueeze", one, [0]) for one in maps), axis=0)
-        return graph("Gather", stacked, graph("ArgMin", graph("ReduceMax", stacked, [1], keepdims=0)))
-
-
-def summarise(maps: Array) -> Array:
-    """[parts, 2]: the logarithms of the worst cell's distance and of the mean one."""
-    return np.log(np.stack([maps.max(1), maps.mean(1)], axis=1).astype(np.float64) + 1e-3)
-
-
-def freeze_summary(graph: Graph, heat: str) -> str:
-    both = graph("Concat", graph("ReduceMax", heat, [1]), graph("ReduceMean", heat, [1]), axis=1)
-    return graph("Log", graph("Add", graph.to_double(both), graph.exact(np.float64(1e-3))))
+    def freeze(self, graph: Graph, cells: str) -> tuple[str, str]:
+        """[cells, paths] -> those distances [1, 2], and the heat map [1, cells]."""
+        frozen = [product.freeze(graph, cells) for product in self.products]
+        distances, heats = (graph("Concat", *column, axis=0) for column in zip(*frozen, strict=True))
+        nearest = graph("ArgMin", graph("ReduceSum", distances, [1], keepdims=0))
+        return graph("Gather", distances, nearest), graph("Gather", heats, nearest)

@@ -15,7 +15,7 @@ from edged.arrays import Array
 from edged_export.progress import progress
 from edged_export.stacker.features import BRANCHES, Scaling
 from edged_export.stacker.learners import BASE_GRIDS, Estimator, fit_learner, raw_score
-from edged_export.stacker.novelty import Novelty, summarise
+from edged_export.stacker.novelty import Novelty
 
 Folds = frozenset[int]
 
@@ -91,7 +91,7 @@ class Search:
         table, novelty = self.table, self.table.novelty(folds)
         scores = np.full((len(table.fold), 2), np.nan)
         for fold in set(table.fold.tolist()) - folds:
-            scores[table.fold == fold] = summarise(novelty(table.features["cells"][table.fold == fold]))
+            scores[table.fold == fold] = novelty(table.features["cells"][table.fold == fold])
         return scores
 
 

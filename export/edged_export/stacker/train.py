@@ -38,6 +38,7 @@ def train(products: Sequence[Sequence[Part]], options: Options) -> Trained:
 
 def fit(products: Sequence[Sequence[Part]], options: Options) -> tuple[Trained, FittedStacker]:
     preset = PRESETS[options.preset]
+    products = [sorted(one, key=lambda part: part.digest) for one in products]  # so that file names change nothing
     parts = [part for product in products for part in product]
     for product in products:
         require_enough(sum(not p.defective for p in product), sum(p.defective for p in parts))

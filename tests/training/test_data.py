@@ -1,0 +1,69 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from edged.pictures.reading import read_depth
+from edged.pictures.writing import write_picture
+from edged_export.data.layouts import list_pictures
+from edged_export.data.survey import survey
+from tests.rig.parts import cap, write_series
+from tests.rig.processes import edged
+
+LAYOUTS = {
+    "MVTec AD": ("train/good/0.png", "test/good/0.png", "test/cut/0.png", "ground_truth/cut/0_mask.png"),
+    "MVTec 3D-AD": ("train/good/rgb/0.png", "test/good/rgb/0.png", "test/cut/rgb/0.png", "test/cut/gt/0.png"),
+    "BTAD": ("train/ok/0.bmp", "test/ok/0.bmp", "test/ko/0.bmp", "ground_truth/ko/0.png"),
+    "by hand": ("Train/0.png", "TEST/OK/0.png", "TEST/NG/Montag/0.png", "Ground_Truth/ng/0.png"),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts(tmp_path, layout):
+    train, good, defect, mask = (write_picture(tmp_path / name, cap(0)) for name in LAYOUTS[layout])
+    found = {(p.path, p.split, p.defective, p.mask) for p in list_pictures(tmp_path)}
+    assert found == {(train, "train", False, None), (good, "test", False, None), (defect, "test", True, mask)}
+
+
+def test_eyecandies(tmp_path):
+    for stem, marked in {
+        "train/data/000": 0,
+        "test_public/data/00": 0,
+        "test_public/data/01": 255,
+        "test_private/data/0": 0,
+    }.items():
+        for name in ("image_0", "image_5", "normals"):
+            write_picture(tmp_path / f"{stem}_{name}.png", cap(0))
+        write_picture(tmp_path / f"{stem}_mask.png", np.full((4, 4), marked, np.uint8))
+        write_picture(tmp_path / f"{stem}_depth.png", np.array([[0, 65535]], np.uint16))
+        (tmp_path / f"{stem}_info_depth.yaml").write_text("normalization:\n  min: 2.0\n  max: 5.0\n")
+    pictures = list_pictures(tmp_path)
+    assert [(p.split, p.defective) for p in pictures] == [("test", False), ("test", True), ("train", False)]
+    assert read_depth(pictures[0].geometry)[0] == pytest.approx([2, 5])
+
+
+def test_a_copy_in_the_test_set_is_left_out_and_counted(tmp_path):
+    write_series(tmp_path / "train/good", 2)
+    write_picture(tmp_path / "test/good/again.bmp", cap(1))
+    found = survey(list_pictures(tmp_path), geometry=False)
+    assert found.copies == 1 and {part.picture.split for part in found.parts} == {"train"}
+
+
+def test_unusable_data_is_refused_with_what_is_needed(tmp_path):
+    def refusal(*options, output=tmp_path / "m.edged"):
+        return edged("train", tmp_path / "data", "-o", output, *options, status=2).stderr
+
+    assert "no such folder" in refusal()
+    write_series(tmp_path / "data/gut", 12)
+    write_series(tmp_path / "data/schlecht", 2, "chip")
+    assert "found gut/, schlecht/" in refusal()
+    (tmp_path / "data/gut").rename(tmp_path / "data/Good")
+    assert "5 defective pictures, all different; found 12 good and 2" in refusal("--method", "stacker")
+    assert "at least 50 good" in refusal("--shots", 50)
+    assert "it is a folder" in refusal(output=tmp_path)
+    assert "not inside the 192x192" in refusal("--roi", "100,0,100,100")
+    assert "0.01 is 1%" in refusal("--false-reject", 1)
+    shutil.copy(tmp_path / "data/Good/3.png", tmp_path / "data/schlecht/oops.png")
+    message = refusal()
+    assert "both good and defective" in message and "Good/3.png" in message and "oops.png" in message
+    assert not (tmp_path / "m.edged").exists()

@@ -1,0 +1,125 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from huggingface_hub import hf_hub_download
+
+from edged.model.archive import load_archive
+from edged.model.inspector import Inspector
+from edged.model.session import Session
+from edged.pictures.frame import Frame
+from edged.pictures.reading import read_pixels
+from edged.pictures.writing import write_picture
+from edged_export.freezing.graph import Graph
+from edged_export.fusion.bank import CHUNK, RIDGE, Bank, select_coreset
+from edged_export.fusion.presets import PRESETS
+from edged_export.fusion.rule import Rule, confidences
+from tests.rig.parts import cap, scanned_cap
+from tests.rig.processes import edged, score
+
+
+def test_the_coreset_covers_every_cluster():
+    rng = np.random.default_rng(0)
+    cluster = np.append(np.zeros(5000, int), np.arange(1, 50))
+    points = (100 * rng.normal(size=(50, 8))[cluster] + rng.normal(size=(len(cluster), 8))).astype(np.float32)
+    picks = select_coreset(points, 100, rng)
+    assert len(set(picks)) == 100 and len(set(cluster[picks])) == 50
+
+
+@pytest.mark.parametrize("neighbours", [1, 16])
+def test_the_frozen_bank_matches_faiss_and_an_exact_blend(neighbours):
+    rng = np.random.default_rng(0)
+    points, rows = (rng.normal(size=(count, 64)).astype(np.float32) for count in (2 * CHUNK + 160, 50))
+    bank, graph = Bank(points, np.arange(len(points)), np.arange(32), neighbours), Graph()
+    frozen = Session(graph.serialise({"left": bank.freeze(graph, graph.input("rows", np.float32, rows.shape))}))(
+        {"rows": rows}
+    )
+    offsets = rows[:, None] - points[bank.search(rows)]
+    gram = offsets @ offsets.mT
+    gram += RIDGE * np.trace(gram, axis1=1, axis2=2)[:, None, None] / neighbours * np.eye(neighbours)
+    weights = np.linalg.solve(gram, np.ones((50, neighbours, 1)))
+    exact = (weights / weights.sum(1, keepdims=True) * offsets).sum(1)
+    assert np.linalg.norm(frozen["left"] - exact, axis=1).max() < 0.05 * np.linalg.norm(exact, axis=1).mean()
+    assert not (bank.search(points[:9], np.arange(9)) == np.arange(9)[:, None]).any()
+
+
+def test_the_rule_is_bounded_and_follows_its_formula():
+    rule = Rule(dict.fromkeys(("memory", "auxiliary", "cross"), (0, 1)), confidence=0.5, top=1)
+    maps = {"memory": np.array([[2.0, 0]]), "auxiliary": np.array([[3.0, 1000]]), "cross": np.array([[4.0, 0]])}
+    assert rule.fuse(maps)[0] == pytest.approx([0.85 * (2 + 0.3 * 0.5) + 0.15 * 4, 0.85 * 300])
+    assert confidences([np.array([0, 1.0])]) == [0.5]
+    steady, middling, unsteady = confidences([np.array([0, spread]) for spread in (1.0, 2.0, 4.0)])
+    assert steady > middling == 0.5 > unsteady
+
+
+def test_a_dent_is_seen_in_geometry_and_not_in_colour(tmp_path, fusion_3d, scans):
+    fused = json.loads(edged("evaluate", fusion_3d, scans, "--json", "--report", tmp_path / "report.html").stdout)
+    assert fused["caught_by_kind"] == {"dent": [6, 6], "stain": [6, 6]} and fused["false_reject_rate"] <= 0.1
+    assert fused["left_out"]["fitted_or_calibrated"] == 50 and fused["pixel_auroc"] > 0.95 and fused["aupro"] > 0.85
+    colour = json.loads(edged("evaluate", fusion_3d, scans, "--json", "--colour-only").stdout)
+    assert colour["caught_by_kind"]["dent"][0] <= 1 and colour["caught_by_kind"]["stain"] == [6, 6]
+
+
+def test_a_plain_folder_keeps_parts_back_to_measure_on(fusion):
+    figures = load_archive(fusion).manifest.figures
+    assert 5 < figures["good"] < 25 and figures["defective"] == 24 and figures["auroc"] > 0.95
+
+
+def test_paper_preset_on_xyz_scans_with_tiles(tmp_path):
+    for seed, kind in enumerate(["good"] * 12 + ["dent"]):
+        frame, _ = scanned_cap(seed, None if kind == "good" else kind)
+        write_picture(tmp_path / f"data/{kind}/rgb/{seed}.png", frame.pixels)
+        (tmp_path / f"data/{kind}/xyz").mkdir(exist_ok=True)
+        metres = np.where(frame.depth, frame.depth / 5e4, np.nan).astype(np.float32)
+        tifffile.imwrite(tmp_path / f"data/{kind}/xyz/{seed}.tiff", np.dstack([metres] * 3), photometric="rgb")
+    small = "--backbone", "resnet18.tv_in1k", "--size", 112, "--tiles", 2, "--steps", 5
+    edged("train", tmp_path / "data", "-o", tmp_path / "m.edged", "--preset", "paper", *small)
+    (row,) = score(tmp_path / "m.edged", tmp_path / "data/dent")
+    assert row["verdict"] == "fail" and set(row["branches"]) == {"memory", "auxiliary", "cross"}
+
+
+def test_region_mask_bits_shots_and_local_weights(tmp_path, monkeypatch):
+    """12-bit pictures, with a serial number on the part and a busy belt beside it."""
+
+    def picture(seed, defect=None):
+        grey = np.hstack([cap(seed, defect)[..., 2], cap(seed + 500, "stain")[::-1, :96, 0]])
+        cv2.putText(grey, str(seed * 7919 % 1000), (5, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 255, 2)
+        return grey.astype(np.uint16) * 16
+
+    for seed in range(40):
+        write_picture(tmp_path / f"data/good/{seed}.png", picture(seed))
+    mask = np.zeros((192, 288), np.uint8)
+    mask[:26, :50] = 255
+    write_picture(tmp_path / "mask.png", mask)
+    backbone = PRESETS["line"].backbone
+    shutil.copy(hf_hub_download(f"timm/{backbone}", "model.safetensors"), tmp_path / f"{backbone}.safetensors")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "no cache"))
+    options = (
+        "--roi",
+        "0,0,192,192",
+        "--ignore",
+        tmp_path / "mask.png",
+        "--size",
+        128,
+        "--shots",
+        30,
+        "--auxiliary",
+        "residual",
+    )
+    assert "--weights" in edged("train", tmp_path / "data", "-o", tmp_path / "m.edged", *options, status=1).stderr
+    report = edged("train", tmp_path / "data", "-o", tmp_path / "m.edged", *options, "--weights", tmp_path).stdout
+    assert "one model pixel covers 1.5x1.5" in report and "Calibrated on 30 good" in report
+
+    inspector, good = Inspector.load(tmp_path / "m.edged"), read_pixels(tmp_path / "data/good/0.png")
+    scribbled = good.copy()
+    scribbled[:26, :50] = scribbled[:, 192:] = 4095
+    assert inspector.inspect(Frame(scribbled)).score == inspector.inspect(Frame(good)).score
+    assert inspector.inspect(Frame((good // 16).astype(np.uint8))).score == pytest.approx(
+        inspector.inspect(Frame(good)).score, abs=0.5
+    )
+    assert inspector.inspect(Frame(picture(99, "stain"))).verdict == "fail"
+    assert "16 bits" in inspector.inspect(Frame(good * 16)).reason
