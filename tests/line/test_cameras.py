@@ -8,7 +8,7 @@ import pytest
 
 from edged.pictures.reading import read_pixels
 from edged.pictures.writing import write_picture
-from tests.rig.cameras import RtspCamera, capture_processes, replay_pipeline
+from tests.rig.cameras import SNOW, RtspCamera, capture_processes, replay_pipeline
 from tests.rig.parts import SIDE, cap, scanned_cap
 from tests.rig.processes import Daemon, edged, fetch, score, wait_for
 
@@ -31,7 +31,8 @@ def test_gstreamer_hands_over_padded_rows_exactly(tmp_path, pixels):
     name = "BGR" if pixels.ndim == 3 else "GRAY8" if pixels.itemsize == 1 else "GRAY16_LE"
     rows = np.ascontiguousarray(pixels).view(np.uint8).reshape(SIDE, -1)
     np.pad(np.vstack([~rows, rows]), [(0, 0), (0, -rows.shape[1] % 4)]).tofile(tmp_path / "a frame.raw")
-    pipeline = f'gst:filesrc location="{tmp_path}/a frame.raw" ! rawvideoparse width=101 height={SIDE} format={name.lower().replace("_", "-")}'
+    pipeline = f'gst:filesrc location="{tmp_path}/a frame.raw"'
+    pipeline += f" ! rawvideoparse width=101 height={SIDE} format={name.lower().replace('_', '-')}"
     (frame,) = captured(tmp_path, pipeline, count=1)
     assert frame.dtype == pixels.dtype and np.array_equal(frame, pixels)
 
@@ -143,7 +144,7 @@ def test_a_triggered_camera_may_be_silent(line, hear, stacker, good_frames):
 
 
 def test_frames_that_the_camera_lost_are_not_inspected(line, hear, stacker):
-    pipeline = f"gst:videotestsrc is-live=true pattern=snow ! video/x-raw,width={SIDE},height={SIDE} ! identity drop-probability=0.3"
+    pipeline = f"gst:{SNOW} ! identity drop-probability=0.3"
     line({"source": pipeline, "model": stacker, "trigger": "camera"})
     assert "frame lost by the camera" in {v["reason"] for v in hear.wait("cap/verdict", 60)}
 

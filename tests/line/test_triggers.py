@@ -2,8 +2,7 @@ import signal
 import time
 from datetime import datetime
 
-from tests.rig.cameras import capture_processes, replay_pipeline
-from tests.rig.parts import SIDE
+from tests.rig.cameras import SNOW, capture_processes, replay_pipeline
 from tests.rig.processes import wait_for
 
 
@@ -27,7 +26,7 @@ def test_each_trigger_gets_a_frame_from_after_its_delay(line, hear, stacker, goo
 
 def test_frames_buffered_before_the_trigger_are_not_used(line, hear, stacker):
     """The queue holds half a second, so the part's own frame cannot arrive sooner than that."""
-    source = f"gst:videotestsrc is-live=true pattern=snow ! video/x-raw,width={SIDE},height={SIDE} ! queue min-threshold-time=500000000"
+    source = f"gst:{SNOW} ! queue min-threshold-time=500000000"
     line({"source": source, "model": stacker, "trigger": "mqtt", "deadline_ms": 2000})
     hear.send("cap/trigger", {"part_id": "A"})
     (verdict,) = hear.wait("cap/verdict")

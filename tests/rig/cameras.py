@@ -2,7 +2,10 @@ from pathlib import Path
 
 import psutil
 
+from tests.rig.parts import SIDE
 from tests.rig.processes import Program, free_port, is_listening, wait_for
+
+SNOW = f"videotestsrc is-live=true pattern=snow ! video/x-raw,width={SIDE},height={SIDE}"
 
 
 def replay_pipeline(folder, fps=30):

@@ -16,7 +16,8 @@ def describe_model(manifest: Manifest) -> list[str]:
         f"of a {spec.frame_size[0]}x{spec.frame_size[1]} picture",
         f"Threshold: {calibration.threshold:.4g}, set for {calibration.rule}",
         f"Calibrated on {calibration.good_parts} good parts, which support a false-reject rate of "
-        f"{calibration.supported_false_reject:.1%} at this threshold, and none under {1 / (calibration.good_parts + 1):.1%}",
+        f"{calibration.supported_false_reject:.1%} at this threshold, "
+        f"and none under {1 / (calibration.good_parts + 1):.1%}",
     ]
 
 

@@ -64,9 +64,7 @@ def finish(product: Product, rules: dict[GraphName, Rule], known_defects: list[P
     scores, calibration = rules["main"].score(product.held_out["main"]), graphs["main"].calibration
     for row in np.argsort(-scores)[:3]:
         if scores[row] > calibration.good_median + SUSPICIOUS * calibration.good_spread:
-            note(
-                f"Check that this is a good part; it is very unlike the others: {product.calibrated_on[row].picture.path}"
-            )
+            note(f"Is this a good part? It is very unlike the others: {product.calibrated_on[row].picture.path}")
     probes = [product.calibrated_on[row] for row in (scores.argmin(), scores.argmax())]
     return Trained(product.samples, graphs, product.good + known_defects, probes, {"base": rules["main"].base})
 
