@@ -3,10 +3,13 @@
 import cv2
 import numpy as np
 
-from benchmarks.common import CACHE, SETS, in_test, parts_of
+from benchmarks.common import SETS, in_test, parts_of
 from edged.model.health import complaint, measure
-from edged.model.inspector import Inspector
 from edged.pictures.frame import Frame
+from edged_export.data.framing import choose_view
+from edged_export.data.samples import Samples
+from edged_export.fusion.presets import PRESETS
+from edged_export.options import Options
 
 
 def _noisy(pixels):
@@ -27,11 +30,13 @@ CHANGES = {
 def health(data):
     results = {label: {} for label in CHANGES}
     for name in SETS:
-        inspector = Inspector.load(CACHE / f"models/fusion-{name}-0.edged")
-        pictures = [part.read().pixels for part in in_test(parts_of(data, name))]
+        parts, preset = parts_of(data, name), PRESETS["line"]
+        good = [part for part in parts if part.picture.split == "train"]
+        training = Samples(choose_view(good, Options(), side=preset.side, step=16, square=preset.square, grey=False))
+        list(training.map(len, good, "Measuring"))
+        view, trained = training.view, training.health_spec()
+        pictures = [part.read().pixels for part in in_test(parts)]
         for label, change in CHANGES.items():
-            samples = (inspector.view.sample(Frame(change(pixels)))["pixels"] for pixels in pictures)
-            results[label][name] = np.mean(
-                [bool(complaint(measure(one), inspector.manifest.health)) for one in samples]
-            )
+            samples = (view.sample(Frame(change(pixels)))["pixels"] for pixels in pictures)
+            results[label][name] = np.mean([bool(complaint(measure(one), trained)) for one in samples])
     return results

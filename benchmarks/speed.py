@@ -94,8 +94,10 @@ def _unfrozen(fitted, view):
         paths = transform(picture).reshape(-1, height * width >> 2 * preset.scales)
         small = cv2.resize(picture, None, fx=1 / preset.shrink, fy=1 / preset.shrink, interpolation=cv2.INTER_AREA)
         pooled = np.log(np.concatenate([paths.mean(1), paths.max(1), paths.std(1)]) + FLOOR)
-        return fitted.score(
-            {"pca": small.reshape(1, -1), "scattering": pooled[None], "cells": np.log(paths.T + FLOOR)[None]}
+        return fitted.stack.score(
+            fitted.raw_scores(
+                {"pca": small.reshape(1, -1), "scattering": pooled[None], "cells": np.log(paths.T + FLOOR)[None]}
+            )
         )
 
     return score

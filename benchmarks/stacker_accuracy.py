@@ -4,14 +4,16 @@ import joblib
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import SETS, parts_of
+from edged.model.session import Session
 from edged.parallel import cores
 from edged_export.options import Options
-from edged_export.stacker.train import train
+from edged_export.stacker.train import fit
 
 
 def _measure(parts, preset, seed):
     with joblib.parallel_config(n_jobs=cores()):
-        rows = train([parts], Options(method="stacker", preset=preset, seed=seed)).record["held_out"]
+        trained, _ = fit([parts], Options(method="stacker", preset=preset, seed=seed))
+    rows = trained.record["held_out"]
     from_test = {part.digest for part in parts if part.picture.split == "test"}
 
     def auroc(rows):
@@ -22,6 +24,14 @@ def _measure(parts, preset, seed):
         return sum(verdicts) / len(verdicts)
 
     figures = {"all": auroc(rows), "test": auroc([row for row in rows if row["digest"] in from_test])}
+    if preset == "paper":  # the only one with parts that its final model has not seen
+        session, by_digest = Session(trained.graphs["main"].onnx), {part.digest: part for part in parts}
+        scores = [session(trained.samples.one(by_digest[row["digest"]]))["score"].item() for row in rows]
+        threshold = trained.graphs["main"].calibration.threshold
+        figures["verdicts"] = len(rows)
+        figures["differing"] = sum(
+            (score > threshold) != row["rejected"] for score, row in zip(scores, rows, strict=True)
+        )
     print(preset, figures, flush=True)
     return {**figures, "false_rejects": rejected(False), "caught": rejected(True)}
 

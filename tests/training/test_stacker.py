@@ -59,7 +59,7 @@ def test_learners_agree_on_split_values_and_a_step_to_each_side(kind):
 @pytest.mark.parametrize("wrong", [0.3, np.nan])
 def test_export_fails_on_one_bad_row(wrong):
     with pytest.raises(EdgedError, match="export failed"):
-        require_parity(np.append(np.zeros(999), wrong), np.zeros(1000), 0.5, 1e-4)
+        require_parity(np.append(np.zeros(999), wrong), np.zeros(1000), 1e-4)
 
 
 def test_the_graph_itself_fails_what_looks_like_nothing_it_knows(stacker):

@@ -35,12 +35,10 @@ class Trained:
     """What the report shows of the training."""
 
 
-def require_parity(frozen: Array, fitted: Array, threshold: float, tolerance: float) -> None:
-    """The graph must agree with the fitted model on the worst row, in score and in verdict."""
+def require_parity(frozen: Array, fitted: Array, tolerance: float) -> None:
+    """The graph must agree with the fitted model on the worst row, not on average."""
     gaps = np.abs(frozen - fitted)
-    # The threshold is one part's own score, so rounding alone may put that part on either side.
-    flipped = ((frozen > threshold) != (fitted > threshold)) & (np.abs(fitted - threshold) > tolerance)
-    if not (gaps <= tolerance).all() or flipped.any():
+    if not (gaps <= tolerance).all():
         worst = int(np.argmax(gaps))
         raise EdgedError(
             f"export failed: the graph scores {frozen[worst]:.7g} where the fitted model scores {fitted[worst]:.7g}"

@@ -82,5 +82,5 @@ def _freeze(product: Product, path: GraphName, rule: Rule, known_defects: list[P
     how = f"{rate:.2%} false rejects among good parts that the model was not fitted on"
     if threshold < thresholds.for_false_reject(good, rate):
         how += ", then lowered to catch reviewed defects"
-    require_parity(frozen, rule.score(product.maps(path, checked)), threshold, PARITY_TOLERANCE)
+    require_parity(frozen, rule.score(product.maps(path, checked)), PARITY_TOLERANCE)
     return FrozenGraph(onnx, thresholds.calibration(threshold, how, good, rule.fuse(product.held_out[path]).max(1)))

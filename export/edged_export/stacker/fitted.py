@@ -13,7 +13,7 @@ from edged_export.stacker.learners import Estimator, Platt, raw_score
 from edged_export.stacker.novelty import Novelty
 from edged_export.stacker.presets import Preset
 from edged_export.stacker.search import Candidate, Folds, Table
-from edged_export.stacker.stacking import PROBABILITY_LIMIT, Stack
+from edged_export.stacker.stacking import PROBABILITY_LIMIT, RawScores, Stack
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class FittedStacker:
         learners = {chosen: chosen.fit(scaled[chosen.branch], defective, trees, seed) for chosen in stack.chosen}
         return cls(stack, scalings, learners, table.novelty(folds) if stack.novelty else None)
 
-    def score(self, features: dict[str, Array]) -> Array:
+    def raw_scores(self, features: dict[str, Array]) -> RawScores:
         """Through the libraries' own predictions: what the graph must agree with."""
         raw: dict[Candidate | None, Array] = {
             candidate: raw_score(learner, self.scalings[candidate.branch](features[candidate.branch]))
@@ -40,7 +40,7 @@ class FittedStacker:
         }
         if self.novelty:
             raw[None] = self.novelty(features["cells"])
-        return self.stack.score(raw.__getitem__)
+        return raw.__getitem__
 
     def freeze(self, spec: InputSpec, preset: Preset) -> bytes:
         graph, stack = Graph(), self.stack

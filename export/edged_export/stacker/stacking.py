@@ -21,7 +21,7 @@ from edged_export.stacker.learners import (
 from edged_export.stacker.search import Candidate, Folds, Search, grid
 
 LEARNERS_PER_BRANCH = 2
-META_TREES = 40
+META_TREES, JITTER = 40, 2e-3
 # On scarce data, a boosted meta-learner that leads by less than this AUROC has probably been lucky.
 META_MARGIN = 0.01
 # A part this many times as novel as the oddest good part fails, whatever the learners say.
@@ -56,8 +56,9 @@ class Stack:
     def probability(self, meta: str, inputs: Array) -> Array:
         return sigmoid(raw_score(self.metas[meta], inputs)) * PROBABILITY_LIMIT
 
-    def score(self, raw: RawScores) -> Array:
-        probability = self.probability(self.meta, self.meta_inputs(raw))
+    def score(self, raw: RawScores, inputs: Array | None = None) -> Array:
+        """`inputs` stand in for the meta-learner's own, if given."""
+        probability = self.probability(self.meta, self.meta_inputs(raw) if inputs is None else inputs)
         if self.novelty_limits is None:
             return probability
         excess = (raw(None) - self.novelty_limits).max(1)
@@ -126,6 +127,9 @@ def _fit_stack(search: Search, train: Folds, ranking: RawScores, ranking_labels:
 
 
 def _fit_metas(inputs: Array, defective: Array, seed: int) -> dict[str, Estimator]:
+    # A forest gives the same few values again and again, and XGBoost splits exactly on values that it has
+    # seen. Without this jitter, the last bit of the graph's arithmetic would decide such parts.
+    inputs = inputs + np.random.default_rng(seed).uniform(-JITTER, JITTER, inputs.shape).astype(np.float32)
     return {
         kind: fit_learner(kind, settings, inputs, defective, META_TREES, seed)
         for kind, settings in META_LEARNERS.items()

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from edged.arrays import Array
 from edged.errors import BadInput
+from edged.model.inspector import BRANCH
 from edged.model.session import Session
 from edged_export import thresholds
 from edged_export.data.framing import choose_view
@@ -64,11 +65,9 @@ def fit(products: Sequence[Sequence[Part]], options: Options) -> tuple[Trained, 
                 None,
             )
         fitted = FittedStacker.fit(stack, table, train_folds, preset.trees, options.seed)
-        expected = fitted.score(table.features)
 
     onnx = fitted.freeze(samples.view.spec, preset)
-    frozen = np.array([out["score"].item() for out in samples.map(Session(onnx), parts, "Checking the graph")])
-    require_parity(frozen, expected, stack.threshold, PARITY_TOLERANCE)
+    frozen = _check_parity(fitted, table, list(samples.map(Session(onnx), parts, "Checking the graph")))
     trained = Trained(
         samples,
         {"main": FrozenGraph(onnx, thresholds.calibration(stack.threshold, rule, good, peaks))},
@@ -87,6 +86,16 @@ def require_enough(good: int, defective: int) -> None:
             f"the stacker needs at least {MIN_GOOD} good and {MIN_DEFECTIVE} defective pictures, all different; "
             f"found {good} good and {defective} defective. --method fusion needs no defects"
         )
+
+
+def _check_parity(fitted: FittedStacker, table: Table, outputs: list[dict[str, Array]]) -> Array:
+    """Level by level, since a boosted meta-learner turns a rounding error beside a split into a jump."""
+    stack, raw = fitted.stack, fitted.raw_scores(table.features)
+    inputs = np.array([[one[BRANCH + name].item() for name in stack.input_names] for one in outputs], np.float32)
+    scores = np.array([one["score"].item() for one in outputs])
+    require_parity(inputs.ravel(), stack.meta_inputs(raw).ravel(), PARITY_TOLERANCE)
+    require_parity(scores, stack.score(raw, inputs), PARITY_TOLERANCE)
+    return scores
 
 
 def _tabulate(products: Sequence[Sequence[Part]], samples: Samples, preset: Preset, seed: int) -> Table:
