@@ -28,8 +28,6 @@ from anomalib.models.image.padim.torch_model import PadimModel
 from anomalib.models.image.patchcore.torch_model import PatchcoreModel
 from sklearn.metrics import roc_auc_score
 
-from edged_export.fusion.bank import select_coreset
-
 SIDE, BANK_SHARE, TIMED_PICKS = 256, 0.1, 50
 ACCURACY_BANK_SHARE = 0.02
 
@@ -119,6 +117,8 @@ def speed(train, work):
 
 def accuracy(*folders):
     """anomalib's own selection takes hours on a CPU, so the bank is picked by the same rule in batches."""
+    from edged_export.fusion.bank import select_coreset
+
     results = {"PatchCore": {}, "PaDiM": {}}
     for folder in folders:
         torch.manual_seed(0)

@@ -26,7 +26,7 @@ from edged_export.stacker.presets import PRESETS
 from edged_export.stacker.train import fit
 
 ROOT = Path(__file__).parents[1]
-PEERS = ["anomalib==2.9.*", "openvino", "onnx", "onnxruntime", "faiss-cpu"]
+PEERS = ["anomalib==2.9.*", "openvino", "onnx", "onnxruntime", "faiss-cpu", "pydantic"]
 CORE = min(os.sched_getaffinity(0))
 FEW, ROUNDS = 20, 3
 
@@ -36,8 +36,9 @@ def _peers(*arguments):
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", CACHE / "peers"], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS], check=True)
-    # Importing edged_export sets how threads wait; the peers get their libraries' own defaults.
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("OMP_", "OPENBLAS_"))}
+    # Where they are timed, the peers get their libraries' own defaults for threads.
+    dropped = ("OMP_", "OPENBLAS_") if arguments[0] == "speed" else ()
+    env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     env |= {"PYTHONPATH": f"{ROOT}:{ROOT / 'export'}", "PYTHONWARNINGS": "ignore"}
     command = [python, "-P", ROOT / "benchmarks/peers.py", *arguments]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, env=env).stdout.splitlines()[-1])

@@ -60,7 +60,7 @@ def local_path(text: str | Path, base: Path) -> Path:
     typed = os.path.expanduser(str(text).replace("\\", "/"))  # noqa: PTH111 (Path's raises for an unknown user)
     if "\0" in typed:
         raise ValueError("a path cannot hold a NUL character")
-    return (base / typed).absolute()
+    return Path(os.path.abspath(base / typed))  # noqa: PTH100 (one spelling for each place, with links left alone)
 
 
 def existing_path(text: str | Path, base: Path) -> Path:

@@ -81,6 +81,7 @@ class Line:
         before, stations = self.stations, {}
         for name, settings in config.stations.items():
             stations[name] = before.get(name) or Station(name, settings, recipes[name], outputs)
+        self._serve_plc([stations[name] for name, settings in config.stations.items() if settings.trigger == "modbus"])
         self.stations = stations
         if not outputs.mqtt.is_working():
             outputs.evidence.start()
@@ -94,7 +95,6 @@ class Line:
                 station.reconfigure(config.stations[name], recipes[name])
             else:
                 station.start()
-        self._serve_plc()
         self._require_possible_cameras()
 
     def stop(self) -> None:
@@ -119,13 +119,13 @@ class Line:
             self.web = None
         self.web = WebServer(self.config.http.listen, make_app(self))
 
-    def _serve_plc(self) -> None:
-        wanted = [station for station in self.stations.values() if station.config.trigger == "modbus"]
-        if self._plc and (self._plc.address, self._plc.stations) != (self.config.modbus.listen, wanted):
-            self._plc.stop()
+    def _serve_plc(self, wanted: list[Station]) -> None:
+        earlier = self._plc
+        if earlier and (earlier.address, list(earlier.handshakes)) != (self.config.modbus.listen, wanted):
+            earlier.stop()
             self._plc = None
         if wanted and not self._plc:
-            self._plc = PlcServer(self.config.modbus.listen, wanted)
+            self._plc = PlcServer(self.config.modbus.listen, wanted, earlier)
 
     def _require_possible_cameras(self) -> None:
         """A camera that is unplugged may come back. One whose library is missing will not."""

@@ -72,6 +72,8 @@ class View:
 
 def significant_bits(pixels: Array) -> int:
     """The smallest camera format (8, 10, 12, 14 or 16 bits) that holds these values."""
+    if pixels.dtype == np.uint8:
+        return 8
     return max(8, (int(pixels.max()).bit_length() + 1) // 2 * 2)
 
 

@@ -1,5 +1,7 @@
 """The outputs that all stations of a line share."""
 
+import math
+import time
 import uuid
 from collections import Counter
 from dataclasses import dataclass, field
@@ -8,6 +10,7 @@ from edged.outputs.evidence_keeper import EvidenceKeeper
 from edged.outputs.metrics import Metrics
 from edged.outputs.mqtt import MqttLink
 from edged.outputs.outbox import Facts, Outbox
+from edged.verdict import as_replayed
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,14 @@ class Outputs:
     sequences: Counter[str] = field(default_factory=Counter)
     """Each station's last `seq`, kept here so that a reload does not reset it."""
 
-    def publish(self, station: str, kinds: list[str], payload: str, facts: Facts | None = None) -> None:
-        """Commits one payload for each of a station's topics, with `facts`, and only then sends it."""
-        self.mqtt.send(self.outbox.commit([(self.mqtt.topic(station, kind), payload) for kind in kinds], facts))
+    def publish(
+        self, station: str, kinds: list[str], payload: str, facts: Facts | None = None, due: float = math.inf
+    ) -> bool:
+        """Commits one payload for each of a station's topics, with `facts`, and only then sends it.
+
+        If the commit ends after `due`, the payload goes out as replayed and this returns False.
+        """
+        messages = self.outbox.commit([(self.mqtt.topic(station, kind), payload) for kind in kinds], facts)
+        on_time = time.monotonic() <= due
+        self.mqtt.send(messages if on_time else [one._replace(payload=as_replayed(payload)) for one in messages])
+        return on_time

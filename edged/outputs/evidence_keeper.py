@@ -10,6 +10,7 @@ from collections import Counter, deque
 
 from edged.config.schema import EvidenceConfig
 from edged.errors import BadInput
+from edged.files import replacing
 from edged.outputs.evidence import EvidenceStore
 from edged.outputs.metrics import Metrics
 from edged.pictures.frame import Frame
@@ -33,6 +34,7 @@ class EvidenceKeeper:
         self._offering = threading.Lock()
         self._wake = os.eventfd(0, os.EFD_CLOEXEC)
         self._stopping = False
+        self._troubled = ""
         self._thread = threading.Thread(target=self._run, name="evidence", daemon=True)
 
     def start(self) -> None:
@@ -81,11 +83,16 @@ class EvidenceKeeper:
             if verdict:
                 self.store.add(verdict, frame)
                 self._metrics.evidence_bytes.set(self.store.evict(self.config))
+            elif self.problem:  # only a real write shows that the trouble is over
+                with replacing(self.store.folder / self._troubled / "probe") as partial:
+                    partial.write_bytes(bytes(4096))
+                (self.store.folder / self._troubled / "probe").unlink()
             self.problem = None
         except (OSError, sqlite3.Error, BadInput) as error:
             if self.problem is None:
                 log.error("Evidence is not being kept: %s", error)
             self.problem = f"cannot write evidence: {error}"
             if verdict:
+                self._troubled = verdict.station
                 self._metrics.evidence_skipped.labels(verdict.station).inc()
         self._written_bytes += frame.nbytes if frame else 0

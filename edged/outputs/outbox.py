@@ -25,6 +25,8 @@ CREATE TABLE facts (station TEXT, kind TEXT, key TEXT, value TEXT, PRIMARY KEY (
 """
 MAX_UNSAVED = 20_000
 TRIM_BATCH = 1000
+# While the disk refuses, facts that come and go need never be written, and settings are never let go.
+PASSING_KINDS, SETTING_KINDS = ("open", "seen"), ("recipe", "raised")
 log = logging.getLogger(__name__)
 
 
@@ -71,18 +73,24 @@ class Outbox:
 
     def commit(self, messages: Iterable[tuple[str, str]] = (), facts: Facts | None = None) -> list[Message]:
         """Stores (topic, payload) pairs and facts together. Never raises."""
+        created = self.now()
         with self._lock:
-            added = [Message(self.last_id + n, self.now(), *message) for n, message in enumerate(messages, 1)]
+            added = [Message(self.last_id + n, created, *message) for n, message in enumerate(messages, 1)]
             self.last_id += len(added)
             self._unsaved.update((message.id, message) for message in added)
-            self._unsaved_facts.update(facts or {})
+            for fact, value in (facts or {}).items():
+                if value is None and fact.kind in PASSING_KINDS and self._unsaved_facts.get(fact) is not None:
+                    del self._unsaved_facts[fact]
+                else:
+                    self._unsaved_facts[fact] = value
             if self.problem is None:
                 self._save()
             while len(self._unsaved) > MAX_UNSAVED:
                 del self._unsaved[next(iter(self._unsaved))]
                 self._drop("disk", 1)
             while len(self._unsaved_facts) > MAX_UNSAVED:
-                del self._unsaved_facts[next(iter(self._unsaved_facts))]
+                del self._unsaved_facts[next(fact for fact in self._unsaved_facts if fact.kind not in SETTING_KINDS)]
+                log.error("The outbox cannot be written, and is forgetting which parts it has answered")
             return added
 
     def delivered(self, message: Message) -> None:

@@ -47,7 +47,7 @@ def _background_plane(depth: Array) -> Array:
     """(per column, per row, offset) by least median of squares, on the rim where the part is not."""
     points = _thinned(depth)
     rim = np.ones(points.shape, bool)
-    rim[len(rim) // 6 : -len(rim) // 6, rim.shape[1] // 6 : -rim.shape[1] // 6] = False
+    rim[tuple(slice(length // 6, -length // 6) for length in points.shape)] = False
     seen = points != 0
     rows, columns = np.argwhere(seen & rim if (seen & rim).sum() > 0.1 * rim.sum() else seen).T
     if len(rows) < 3:

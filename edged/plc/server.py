@@ -42,13 +42,16 @@ class _StationCamera:
 
 
 class PlcServer:
-    def __init__(self, address: Address, stations: Sequence[Station]) -> None:
-        """Listens at once. Unit ids count from 1, in the order of `stations`."""
-        self.address, self.stations = address, list(stations)
+    def __init__(self, address: Address, stations: Sequence[Station], earlier: "PlcServer | None") -> None:
+        """Listens at once. Unit ids count from 1, in the order of `stations`; their held results outlive a reload."""
+        self.address = address
         self._loop = asyncio.new_event_loop()
-        handshakes = {unit: Handshake(_StationCamera(station)) for unit, station in enumerate(stations, 1)}
+        kept = earlier.handshakes if earlier else {}
+        self.handshakes: dict[Station, Handshake] = {
+            one: kept.get(one) or Handshake(_StationCamera(one)) for one in stations
+        }
         try:
-            self._server = self._loop.run_until_complete(self._listen(handshakes))
+            self._server = self._loop.run_until_complete(self._listen(dict(enumerate(self.handshakes.values(), 1))))
         except (OSError, RuntimeError):
             self._loop.close()
             raise EdgedError(

@@ -35,7 +35,6 @@ def connect(
 
     Ends with the recording or on `stop`. Raises CameraError, or BadInput where a retry cannot help.
     """
-    refuse_repeats = source.is_live and not config.allow_repeats
     ours, theirs = socket.socketpair()
     memory = os.memfd_create("edged-frame")
     with theirs, contextlib.closing(Channel(ours.detach(), memory)) as channel:
@@ -57,9 +56,9 @@ def connect(
                 fps=config.fps,
                 paced=is_paced(source, config),
                 loop=config.loop,
-                refuse_repeats=refuse_repeats,
-                # Only the second frame shows that the first was not left over from a freeze.
-                skip_first=refuse_repeats and (was_frozen or config.trigger != "camera"),
+                refuse_repeats=source.is_live and not config.allow_repeats,
+                was_frozen=was_frozen,
+                every_frame_is_a_part=config.trigger == "camera",
             )
             yield from _receive(channel, source, config, stop)
         except (EOFError, OSError):

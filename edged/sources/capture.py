@@ -54,9 +54,10 @@ def _capture(channel: Channel, order: dict[str, Any]) -> None:
             if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
                 raise BadInput(f"its frames are over the limit of {MAX_PIXELS:,} pixels")
             first, repeated, previous = previous is None, _same(pixels, previous), pixels
-            if first and order["skip_first"]:
+            # Only the second frame shows that the first was not left over from a freeze.
+            if order["refuse_repeats"] and first and not order["every_frame_is_a_part"]:
                 continue
-            if repeated and order["refuse_repeats"]:
+            if order["refuse_repeats"] and (repeated or (first and order["was_frozen"])):
                 shot = Shot(None, shot.captured, REPEATED)
         channel.send_shot(shot, skipped if 0 < skipped <= MAX_LOST else 0)
 

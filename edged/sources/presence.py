@@ -18,6 +18,7 @@ THUMBNAIL = 96
 # Distances are shares of the frame's width and height.
 CENTRAL = 0.2
 PASSED = 0.015
+CROSSED = 0.5
 AT_REST = 0.004
 REST_FRAMES = 3
 MISSING_FRAMES = 1
@@ -44,6 +45,7 @@ class _Blob:
 class _Track:
     blob: _Blob
     velocity: Array
+    origin: Array
     best: Shot | None = None
     best_distance: float = math.inf
     resting: int = 0
@@ -72,7 +74,7 @@ class Presence:
         # The surest matches first, so that a part that has left does not claim the one behind it.
         for track in sorted(self._tracks, key=lambda track: min(track.gaps(blobs), default=0)):
             self._follow(track, blobs)
-        self._tracks += [_Track(blob, np.zeros(2)) for blob in blobs]
+        self._tracks += [_Track(blob, np.zeros(2), blob.centre) for blob in blobs]
         found = [best for track in self._tracks if (best := self._decide(track, shot))]
         self._tracks = [track for track in self._tracks if track.missing <= MISSING_FRAMES]
         return found
@@ -135,6 +137,8 @@ class Presence:
         if track.best and (not seen or at_rest or distance > track.best_distance + PASSED):
             best, track.best, track.done = track.best, None, True
             return best
+        if track.missing > MISSING_FRAMES and np.hypot(*(track.blob.centre - track.origin)) > CROSSED:
+            return Shot(None, shot.captured, "frame never showed the whole part")
         return None
 
 

@@ -1,7 +1,9 @@
 """Numbers a finding, commits it, and tells everyone who listens."""
 
+import math
 import time
 from collections import Counter, deque
+from dataclasses import replace
 from typing import NamedTuple
 
 from edged.model.inspector import Finding
@@ -51,14 +53,12 @@ class Announcer:
             latency=now - part.started,
         )
         topics = ["verdict"] if finding.verdict == "pass" else ["verdict", "alarm"]
-        outputs.publish(
-            self._station,
-            topics,
-            as_replayed(verdict.payload()) if replayed else verdict.payload(),
-            part.facts,
+        payload = as_replayed(verdict.payload()) if replayed else verdict.payload()
+        on_time = outputs.publish(
+            self._station, topics, payload, part.facts, part.due if finding.verdict == "pass" else math.inf
         )
         if part.on_verdict:
-            part.on_verdict(verdict)
+            part.on_verdict(verdict if on_time else replace(verdict, finding=part.recipe.inspector.refusal(LATE)))
         self._commit_time.observe(time.monotonic() - now)
         self._counters[finding.verdict].inc()
         self.counts[finding.verdict] += 1

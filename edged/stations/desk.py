@@ -45,7 +45,7 @@ class Desk:
             if part not in self._open:
                 return
             del self._open[part]
-            if finding.verdict != "not_inspected" and self._clock() > part.due:
+            if finding.verdict != "not_inspected" and self._clock() > part.due - MARGIN_S:
                 finding = part.recipe.inspector.refusal(LATE)
             self._announce(part, finding)
 

@@ -96,7 +96,7 @@ class FolderIntake:
             self._on_status("source", problem)
         if found is None:
             return None
-        name, shot = found
+        name, changed, shot = found
         part = self._place.new_part(os.fsencode(Path(name).stem).decode(errors="replace"), shot.captured)
         part.frame, part.captured, part.excuse, part.can_wait = (
             shot.frame,
@@ -105,7 +105,7 @@ class FolderIntake:
             True,
         )
         if not self._config.loop:
-            part.facts = {Fact(self._station, "file", name): True}
+            part.facts = {Fact(self._station, "file", name): changed}
         return part if self._place.desk.open(part) else None
 
     def _forget(self, names: set[str]) -> None:

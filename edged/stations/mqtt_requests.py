@@ -24,6 +24,7 @@ def on_trigger(station: Station, payload: bytes, retained: bool) -> None:
     try:
         part_id = str(parse(TriggerRequest, payload).part_id)
     except BadInput as error:
+        station.note_unjudged_part()
         return ignore("malformed", f'{error}; send {{"part_id": "A17"}}')
     if station.book.is_repeat(part_id):
         return ignore("repeated", f"{part_id!r} came within repeat_window_s")

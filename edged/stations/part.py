@@ -15,7 +15,6 @@ OVERLOADED = "deadline missed: overloaded"
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    number: int
     inspector: Inspector
 
 

@@ -1,6 +1,5 @@
 """A station's models: loading the one it starts with, and changing over to another."""
 
-import logging
 import queue
 import threading
 from collections.abc import Callable
@@ -12,7 +11,6 @@ from edged.outputs.outbox import Fact, Outbox
 from edged.stations.part import Recipe
 
 MAX_WAITING = 8
-log = logging.getLogger(__name__)
 
 OnDone = Callable[[str | None], None]
 """Gets None on success, or else what went wrong."""
@@ -26,15 +24,16 @@ def load_recipe(config: StationConfig, name: str) -> Recipe:
     has_geometry = config.source.kind == "folder" or config.geometry_source
     if inspector.needs_geometry and not has_geometry and not config.colour_only:
         raise BadInput(f"{config.models[name]} needs geometry: set geometry_source, or colour_only = true")
-    return Recipe(name, list(config.models).index(name), inspector)
+    return Recipe(name, inspector)
 
 
 def load_chosen_recipe(station: str, config: StationConfig, outbox: Outbox) -> Recipe:
-    """The recipe last chosen. If its model is bad that is an error: another product's must not stand in."""
+    """The recipe last chosen. If it is bad or gone, that is an error: another product's must not stand in."""
     name = outbox.facts(station, "recipe").get("chosen", DEFAULT_RECIPE)
     if name not in config.models:
-        log.warning("%s: the recipe %s is no longer configured, so `model` is used", station, name)
-        name = DEFAULT_RECIPE
+        raise BadInput(
+            f"stations.{station}.recipes: {name} is the running recipe; change over to another before removing it"
+        )
     with naming(f"stations.{station}"):
         return load_recipe(config, name)
 

@@ -81,7 +81,8 @@ class Station:
         with self._switching:
             old, self.config = self.config, config
             self.book.window = config.repeat_window_s
-            self._use(recipe)
+            # A changeover that finished while the reload was loading its models stands.
+            self._use(recipe if recipe.name == self.recipe.name else self.recipe)
         if not config.same_camera(old):
             self.intake.stop()
             self.intake = self._make_intake()
@@ -98,8 +99,15 @@ class Station:
         if refusal is None and isinstance(trigger, Requested):
             lost = self._sources["source"]
             trigger.request(part, self.config.delay_ms / 1000, self.config.window_ms / 1000, lost)
-        elif self._desk.open(part):
-            self._desk.refuse(part, refusal or "the station takes no triggers")
+        else:
+            self.note_unjudged_part()
+            if self._desk.open(part):
+                self._desk.refuse(part, refusal or "the station takes no triggers")
+
+    def note_unjudged_part(self) -> None:
+        """A trigger that cannot be served still means that another part is coming into view."""
+        if isinstance(trigger := getattr(self.intake, "trigger", None), Requested):
+            trigger.interrupt(time.monotonic() + self.config.delay_ms / 1000)
 
     def change_over(self, recipe: str, on_done: OnDone) -> None:
         def counted(error: str | None) -> None:

@@ -144,6 +144,13 @@ class Requested(Trigger):
                     self._windows.popleft()
                 self._windows.append((part.started + delay, part.started + delay + window, part))
 
+    def interrupt(self, at: float) -> None:
+        """Ends the last window early."""
+        with self._changed:
+            if self._windows:
+                start, end, part = self._windows[-1]
+                self._windows[-1] = start, min(end, at), part
+
     def on_shot(self, shot: Shot) -> None:
         if shot.frame is None:
             self._place.count_dropped()

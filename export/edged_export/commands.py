@@ -160,7 +160,11 @@ def evaluate(
             from edged_export.evaluation.report import write_report
 
             write_report(report, evaluation, figures)
-    lines = describe_model(evaluation.inspector.manifest) + describe_figures(figures) + describe_comparison(figures)
+    lines = (
+        describe_model(evaluation.inspector.manifest, evaluation.graph)
+        + describe_figures(figures)
+        + describe_comparison(figures)
+    )
     click.echo(json.dumps(figures, indent=1) if as_json else "\n  ".join([figures["model"], *lines]))
 
 

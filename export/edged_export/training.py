@@ -13,6 +13,7 @@ from edged.model.archive import Archive, write_archive
 from edged.model.manifest import Manifest
 from edged.parallel import cores
 from edged_export.data.layouts import Picture, is_review_folder, list_pictures
+from edged_export.data.strays import find_strays
 from edged_export.data.survey import Part, Survey, require_one_label, survey
 from edged_export.evaluation.evaluate import evaluate
 from edged_export.freezing.model_file import Trained, assemble
@@ -52,7 +53,9 @@ def _train_stacker(products: dict[Path, list[Picture]], options: Options) -> lis
     parts = [[part for part in one.parts if first[part.digest] is part] for one in surveys]
     copies = sum(one.copies + len(one.parts) for one in surveys) - len(first)
     pooled = Survey(list(first.values()), sum(one.unreadable for one in surveys), copies)
-    return [(stacker.train([product for product in parts if product], options), pooled)]
+    strays = [stray for product in parts for stray in find_strays(product, options)]
+    trained = stacker.train([_without(product, strays) for product in parts if product], options)
+    return [(replace(trained, used=trained.used + strays), pooled)]
 
 
 def _train_fusion(
@@ -61,13 +64,16 @@ def _train_fusion(
     from edged_export.fusion import train as fusion
 
     surveys = [survey(pictures, geometry=options.geometry) for pictures in products.values()]
-    return list(
-        zip(
-            fusion.train([one.parts for one in surveys], options, distributed=distributed),
-            surveys,
-            strict=True,
-        )
-    )
+    good = ([part for part in one.parts if not part.defective and part.picture.split != "test"] for one in surveys)
+    strays = [stray for product in good for stray in find_strays(product, options)]
+    models = fusion.train([_without(one.parts, strays) for one in surveys], options, distributed=distributed)
+    return [(replace(model, used=model.used + strays), one) for model, one in zip(models, surveys, strict=True)]
+
+
+def _without(parts: list[Part], strays: list[Part]) -> list[Part]:
+    """Strays are listed as used all the same, which keeps them out of every figure too."""
+    digests = {stray.digest for stray in strays}
+    return [part for part in parts if part.digest not in digests]
 
 
 def _list_products(folders: Sequence[Path]) -> dict[Path, list[Picture]]:

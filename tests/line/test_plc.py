@@ -66,3 +66,22 @@ def test_a_lost_camera_is_a_fault_and_its_part_is_not_inspected(plant):
     plc.scan_until(Status.FAULT)
     plc.scan_until(Status.RESULT_VALID)
     assert Status.NOT_INSPECTED in plc.status and plc.heartbeat != beat
+
+
+def test_a_reload_keeps_a_held_result_and_the_chosen_recipe(plant):
+    daemon, port = plant
+    plc, station = Plc(port), daemon.keys["stations"]["cap"]
+    assert plc.load(1)
+    plc.trigger(5)
+    plc.scan_until(Status.RESULT_VALID)
+    daemon.keys["stations"]["second"] = dict(station)
+    daemon.save()
+    daemon.reload()
+    plc = Plc(port)
+    assert (plc.status, plc.result_part) == (Status.RESULT_VALID | Status.PASS, 5)
+    assert Plc(port, unit=2).inspect(6) == (6, Status.FAIL, 0)
+
+    station["recipes"] = {}
+    daemon.save()
+    daemon.reload()
+    assert "blue is the running recipe" in daemon.log and Plc(port).active == 1

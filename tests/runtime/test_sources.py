@@ -1,6 +1,7 @@
 import contextlib
 import io
 import threading
+import time
 
 import numpy as np
 import psutil
@@ -11,10 +12,16 @@ from hypothesis import strategies as st
 from edged.config.schema import CameraConfig
 from edged.config.source import Source
 from edged.pictures.frame import Frame
+from edged.pictures.writing import encode
+from edged.sources.arrival import Arrivals, state_of
 from edged.sources.camera import connect
+from edged.sources.folder import WatchedFolder
+from edged.sources.pairing import DepthBuffer
 from edged.sources.presence import Presence
 from edged.sources.readers.gstreamer import BUFFER, CAPS, HEADER, parse_stream
 from edged.sources.shot import CameraError, Shot, StreamClock
+from tests.rig.parts import cap, write_series
+from tests.rig.processes import wait_for
 
 
 def packet(kind, payload):
@@ -91,3 +98,38 @@ def test_failed_reconnects_leak_nothing(tmp_path):
         with pytest.raises(CameraError, match="is not there"):
             next(connect(source, CameraConfig.model_construct(), threading.Event()))
     assert process.num_fds() <= before[0] and process.children() == before[1]
+
+
+def test_a_part_that_is_never_whole_is_not_inspected():
+    presence, found = Presence(20, 0.01), []
+    for x, pixels in belt_frames([200], 8, 300):
+        found += presence.observe(Shot(Frame(np.vstack([pixels[50:], pixels[:25], pixels[:25]])), x))
+    assert [shot.problem for shot in found] == ["frame never showed the whole part"]
+
+
+def test_a_lost_depth_frame_shifts_no_other_pair():
+    depths = DepthBuffer(CameraConfig.model_construct())
+    for number in (0, 1, 3, 4):
+        depths.add(Shot(Frame(np.full((1, 1), number, np.uint16)), number / 15))
+    paired = [depths.complete(Frame(np.zeros((1, 1))), number / 15).depth for number in range(5)]
+    assert [None if depth is None else depth.item() for depth in paired] == [0, 1, None, 3, 4]
+
+
+def test_a_share_with_a_wrong_clock_is_still_waited_for(tmp_path, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 0)
+    arrivals, data = Arrivals(None, 0), encode(cap(0), ".png")
+    (tmp_path / "a.png").write_bytes(data[:1000])
+    assert arrivals.read(tmp_path / "a.png", False, []) is None
+    (tmp_path / "a.png").write_bytes(data)
+    assert arrivals.read(tmp_path / "a.png", False, [])[0].frame.size == (192, 192)
+
+
+def test_a_share_that_is_mounted_late_is_not_judged_again(tmp_path):
+    write_series(tmp_path / "share", 2)
+    (tmp_path / "frames").mkdir()
+    judged = {str(tmp_path / "frames/0.png"): state_of(tmp_path / "share/0.png")[0], str(tmp_path / "frames/1.png"): 5}
+    config = CameraConfig.model_construct(source=Source("folder", str(tmp_path / "frames")))
+    folder = WatchedFolder(config, judged, set, threading.Event())
+    assert folder.next(False) is None
+    (tmp_path / "share").replace(tmp_path / "frames")
+    assert wait_for(lambda: folder.next(False)).name.endswith("1.png"), "only the file that is not the one judged"

@@ -19,7 +19,7 @@ from edged.stations.requests import Command, TriggerRequest, parse
 from edged.stations.trends import Trends
 from edged.stations.triggers import Requested, Workplace
 
-RECIPE = Recipe("default", 0, SimpleNamespace(refusal=lambda reason: Finding("not_inspected", reason)))
+RECIPE = Recipe("default", SimpleNamespace(refusal=lambda reason: Finding("not_inspected", reason)))
 
 
 @given(st.lists(st.tuples(st.sampled_from(["open", "result", "expire"]), st.integers(0, 9), st.floats(0, 0.6))))
@@ -97,3 +97,11 @@ def test_one_line_of_code_cannot_flood_the_log():
     limit = RateLimit()
     passed = [limit.filter(logging.makeLogRecord({"lineno": 1, "msg": str(n)})) for n in range(1000)]
     assert sum(passed) == BURST and limit.filter(logging.makeLogRecord({"lineno": 2}))
+
+
+def test_a_missed_trigger_ends_the_window_of_the_part_before():
+    trigger, part = Requested(Workplace(Desk(print, lambda: 0), None, None, None, None)), Part("", RECIPE, 10, 99)
+    trigger.request(part, 0, 5, None)
+    trigger.interrupt(11)
+    trigger.on_shot(Shot(Frame(np.zeros((1, 1))), 12))
+    assert part.frame is None

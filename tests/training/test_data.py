@@ -1,13 +1,16 @@
+import json
 import shutil
 
 import numpy as np
 import pytest
 
+from edged.model.inspector import Inspector
+from edged.pictures.frame import Frame
 from edged.pictures.reading import read_depth
-from edged.pictures.writing import write_picture
+from edged.pictures.writing import write_frame, write_picture
 from edged_export.data.layouts import list_pictures
 from edged_export.data.survey import survey
-from tests.rig.parts import cap, write_series
+from tests.rig.parts import cap, scanned_cap, write_series
 from tests.rig.processes import edged
 
 LAYOUTS = {
@@ -67,3 +70,39 @@ def test_unusable_data_is_refused_with_what_is_needed(tmp_path):
     message = refusal()
     assert "both good and defective" in message and "Good/3.png" in message and "oops.png" in message
     assert not (tmp_path / "m.edged").exists()
+
+
+def test_odd_layouts_keep_their_labels(tmp_path):
+    for name in ("good/0.png", "test/good/0.png", "stain/0.png", "stain/gt/0.png", "validation/0.png"):
+        write_picture(tmp_path / name, cap(0))
+    found = sorted((picture.kind, picture.split) for picture in list_pictures(tmp_path))
+    assert found == [("good", "test"), ("good", "unsplit"), ("good", "validation"), ("stain", "unsplit")]
+    (tmp_path / "test/good").replace(tmp_path / "good/more")
+    assert "test" not in {picture.split for picture in list_pictures(tmp_path)}
+
+
+def test_strays_shape_no_model_and_a_tiny_one_keeps_its_rate(tmp_path):
+    for seed in range(16):
+        frame, _ = scanned_cap(seed)
+        write_frame(tmp_path / "data/good", str(seed), Frame(frame.pixels.astype(np.uint16) * 16, frame.depth))
+    deep = frame.pixels.astype(np.uint16) * 16
+    strays = {
+        "black": Frame(frame.pixels * 0, frame.depth),
+        "wide-range": Frame(deep * 16, frame.depth),
+        "crop": Frame(deep[:, 70:110], frame.depth[:, 70:110]),
+    }
+    for name, stray in strays.items():
+        write_frame(tmp_path / "data/good", name, stray)
+    write_picture(tmp_path / "data/good/rgb/no-depth.png", deep[::-1])
+    result = edged("train", tmp_path / "data", "-o", tmp_path / "m.edged", "--size", 64)
+    assert all(f"{name}.png" in result.stderr for name in [*strays, "no-depth"])
+    inspector = Inspector.load(tmp_path / "m.edged")
+    assert {inspector.inspect(stray).verdict for stray in strays.values()} == {"not_inspected"}
+    assert sum(inspector.inspect(scanned_cap(seed)[0]).verdict != "pass" for seed in range(100, 160)) <= 12
+
+    shutil.rmtree(tmp_path / "data/good/depth")
+    figures = json.loads(edged("evaluate", tmp_path / "m.edged", tmp_path / "data", "--colour-only", "--json").stdout)
+    assert (figures["good"], figures["threshold"]) == (
+        0,
+        inspector.manifest.graphs["colour_only"].calibration.threshold,
+    )

@@ -28,6 +28,7 @@ def choose_view(parts: Sequence[Part], options: Options, *, side: int, step: int
     roi = _roi_shares(options.roi, width, height)
     aspect = 1 if square else width * (roi[2] - roi[0]) / (height * (roi[3] - roi[1]))
     lengths = [max(MIN_SIDE, round((options.size or side) * aspect**power / step) * step) for power in (0.5, -0.5)]
+    lengths = [min(length, MAX_INPUT_SIDE) for length in lengths]
     if max(lengths) * options.tiles > MAX_INPUT_SIDE:
         raise BadInput(f"--size and --tiles make the input over the limit of {MAX_INPUT_SIDE} pixels a side")
     spec = InputSpec(
@@ -56,7 +57,7 @@ def _geometry_spec(parts: Sequence[Part]) -> GeometrySpec | None:
     if not facts:
         return None
     if 2 * len(facts) < len(parts):
-        lacking = next(part.picture.path for part in parts if not part.depth or not part.depth.coverage)
+        lacking = next(part.picture.path for part in parts if not part.has_geometry)
         raise BadInput(
             f"only {len(facts)} of {len(parts)} pictures have geometry ({lacking} has none): "
             "add the rest, or train with --no-geometry"

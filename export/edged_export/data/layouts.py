@@ -9,6 +9,7 @@ from edged.errors import BadInput, naming
 from edged.outputs.review import REVIEW_MARKER
 from edged.pictures.finding import EYECANDIES_PICTURE, find_geometry, find_pictures, subfolder, subfolders
 from edged.pictures.reading import read_pixels
+from edged_export.progress import note
 
 Split = Literal["train", "validation", "test", "unsplit", "reviewed"]
 GOOD_NAMES = ("good", "ok", "normal", "pass")
@@ -47,20 +48,24 @@ def list_pictures(folder: Path) -> list[Picture]:
         return list(_by_kind(children, "reviewed", None))
     splits = {path: SPLITS[name.lower()] for name, path in children.items() if name.lower() in SPLITS}
     masks = subfolder(folder, "ground_truth")
-    if splits and not any(name.lower() in GOOD_NAMES for name in children):
-        return [p for path, split in splits.items() for p in _labelled(path, split, masks)]
-    return list(_labelled(folder, "unsplit", masks))
+    pictures = [picture for path, split in splits.items() for picture in _labelled(path, split, masks)]
+    if not splits or any(name.lower() in GOOD_NAMES for name in children):
+        pictures += _labelled(folder, "unsplit", masks)
+    return pictures
 
 
 def _labelled(folder: Path, split: Split, masks: Path | None) -> Iterator[Picture]:
-    children = {name: path for name, path in subfolders(folder).items() if path != masks}
+    children = {name: path for name, path in subfolders(folder).items() if path != masks and name.lower() not in SPLITS}
     names = {name.lower() for name in children}
     if "data" in children and any(children["data"].glob(f"*{EYECANDIES_PICTURE}")):
         return _eyecandies(children["data"], split)
     holds_pictures_itself = names <= {"rgb", "xyz", "depth", "gt"}
     if holds_pictures_itself and (split in ("train", "validation") or folder.name.lower() in GOOD_NAMES):
         return _by_kind({"good": folder}, split, None)
-    if names.isdisjoint(GOOD_NAMES) and (split != "test" or holds_pictures_itself):
+    if holds_pictures_itself and split == "test":
+        note(f"Skipping {folder}: it has no folders that say which parts are good")
+        return iter(())
+    if names.isdisjoint(GOOD_NAMES) and split != "test":
         found = ", ".join(f"{path.name}/" for path in list(children.values())[:20]) or "no folders"
         raise BadInput(
             f"{folder}: no folder of good parts; found {found}. "
@@ -75,7 +80,8 @@ def _by_kind(folders: dict[str, Path], split: Split, masks: Path | None) -> Iter
         mask_folder = subfolder(folder, "gt") or (masks and subfolder(masks, name.lower()))
         by_stem = {p.stem.removesuffix("_mask"): p for p in find_pictures(mask_folder)} if mask_folder else {}
         for path in find_pictures(folder):
-            yield Picture(path, kind, split, find_geometry(path), by_stem.get(path.stem))
+            if not (mask_folder and path.is_relative_to(mask_folder)):
+                yield Picture(path, kind, split, find_geometry(path), by_stem.get(path.stem))
 
 
 def _eyecandies(folder: Path, split: Split) -> Iterator[Picture]:

@@ -7,12 +7,12 @@ import numpy as np
 
 from edged.errors import naming
 from edged.model import health
-from edged.model.inspector import GEOMETRY_MISSING, inspected_mask
+from edged.model.inspector import inspected_mask
 from edged.model.manifest import HealthSpec
 from edged.model.view import Sample, View
 from edged.parallel import ordered_map
 from edged_export.data.survey import Part
-from edged_export.progress import note, progress
+from edged_export.progress import progress
 
 T = TypeVar("T")
 
@@ -32,18 +32,8 @@ class Samples:
     def map(self, work: Callable[[Sample], T], parts: Sequence[Part], label: str) -> Iterator[T]:
         return progress(ordered_map(lambda part: work(self.one(part)), parts), label, len(parts))
 
-    def with_geometry(self, parts: Sequence[Part]) -> list[Part]:
-        """The parts that have geometry if the model needs it; the rest are named."""
-        kept = []
-        for part in parts:
-            if self.view.spec.geometry and not (part.depth and part.depth.coverage):
-                note(f"Skipping {part.picture.path}: {GEOMETRY_MISSING}")
-            else:
-                kept.append(part)
-        return kept
-
     def health_spec(self) -> HealthSpec:
-        """Of the pictures streamed so far, less the odd one that a blind camera took."""
+        """Of the pictures streamed so far, less the oddest one in a hundred."""
         measured = np.array(list(self._health.values()))
         low, high = (
             np.quantile(measured, 0.01, axis=0, method="lower"),

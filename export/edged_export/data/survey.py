@@ -38,6 +38,12 @@ class Part:
     bits: int | None
     """The significant bits, if it has 16-bit pixels."""
     depth: DepthFacts | None
+    exposure: tuple[float, float]
+    """Roughly its brightness and contrast, as shares of its own range."""
+
+    @property
+    def has_geometry(self) -> bool:
+        return bool(self.depth and self.depth.coverage)
 
     @property
     def defective(self) -> bool:
@@ -78,12 +84,15 @@ def _look(picture: Picture, geometry: bool) -> Part | None:
         note(f"Skipping {picture.path}: {error}")
         return None
     depth, digest = frame.depth, frame.digest()
+    bits, step = significant_bits(frame.pixels), max(1, min(frame.size) // 64)
+    some = frame.pixels[::step, ::step] / 2**bits
     return Part(
         picture,
         digest,
         digest if depth is None else Frame(frame.pixels).digest(),
         frame.size,
         frame.is_grey,
-        significant_bits(frame.pixels) if frame.pixels.dtype == np.uint16 else None,
+        bits if frame.pixels.dtype == np.uint16 else None,
         None if depth is None else DepthFacts(geometry_form(depth), typical_distance(depth), coverage(depth)),
+        (float(some.mean()), float(some.std((0, 1)).max())),
     )

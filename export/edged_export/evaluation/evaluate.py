@@ -13,6 +13,7 @@ from edged.arrays import Array
 from edged.errors import BadInput
 from edged.model.archive import TRAINING_RECORD, Archive, load_archive
 from edged.model.inspector import Inspector
+from edged.model.manifest import GraphName
 from edged.parallel import ordered_map
 from edged.pictures.reading import read_pixels
 from edged_export.data.layouts import Picture, list_pictures
@@ -36,6 +37,7 @@ class Row:
 @dataclass(frozen=True)
 class Evaluation:
     inspector: Inspector
+    graph: GraphName
     record: dict[str, Any]
     rows: list[Row]
     cross_validated: bool
@@ -52,7 +54,7 @@ class Evaluation:
         )
 
     def figures(self) -> dict[str, Any]:
-        calibration = self.inspector.calibration
+        calibration = self.inspector.manifest.graphs[self.graph].calibration
         return {
             "model": self.inspector.identity,
             "basis": "cross-validation in training" if self.cross_validated else "pictures that the model never saw",
@@ -108,23 +110,28 @@ def evaluate(
     """A model that was fitted on every picture is shown by its cross-validation, if it had one."""
     inspector, record = Inspector(archive, colour_only=colour_only), training_record(archive)
     seen = {*record["used"], *also_leave_out}
-    unseen = [part for part in data.parts if not {part.digest, part.colour_digest} & seen]
+    graph: GraphName = "colour_only" if colour_only and inspector.needs_geometry else "main"
+    parts = data.parts
+    if colour_only or not inspector.needs_geometry:
+        parts = [replace(part, depth=None) for part in parts]
+    # A comparison goes by colour alone, so that both models are left with the same parts.
+    unseen = [p for p in parts if (p.digest if p.depth and not also_leave_out else p.colour_digest) not in seen]
     left_out = {
         "fitted_or_calibrated": len(data.parts) - len(unseen),
         "copies": data.copies,
         "unreadable": data.unreadable,
     }
     if not unseen and not also_leave_out and (rows := _cross_validated(record, data.parts)):
-        return Evaluation(inspector, record, rows, True, left_out, {})
+        return Evaluation(inspector, graph, record, rows, True, left_out, {})
     pixels = PixelFigures(inspector.calibration.map_threshold or 1)
     masked = any(part.picture.mask for part in unseen)
     rows = []
-    inspected = ordered_map(lambda part: _inspect(inspector, part, colour_only, masked), unseen)
+    inspected = ordered_map(lambda part: _inspect(inspector, part, masked), unseen)
     for row, localisation in progress(inspected, "Evaluating", len(unseen)):
         rows.append(row)
         if localisation:
             pixels.add(*localisation)
-    return Evaluation(inspector, record, rows, False, left_out, pixels.figures())
+    return Evaluation(inspector, graph, record, rows, False, left_out, pixels.figures())
 
 
 def evaluate_files(
@@ -157,16 +164,14 @@ def evaluate_files(
 def _cross_validated(record: dict[str, Any], parts: Sequence[Part]) -> list[Row]:
     stored = {row["digest"]: row for row in record.get("held_out", [])}
     return [
-        Row(part, "fail" if stored[part.digest]["rejected"] else "pass", stored[part.digest]["score"])
+        Row(part, "fail" if row["rejected"] else "pass", row["score"])
         for part in parts
-        if part.digest in stored
+        if (row := stored.get(part.colour_digest))
     ]
 
 
-def _inspect(
-    inspector: Inspector, part: Part, colour_only: bool, masked: bool
-) -> tuple[Row, tuple[Array, Array] | None]:
-    finding = inspector.inspect((replace(part, depth=None) if colour_only else part).read())
+def _inspect(inspector: Inspector, part: Part, masked: bool) -> tuple[Row, tuple[Array, Array] | None]:
+    finding = inspector.inspect(part.read())
     row = Row(part, finding.verdict, finding.score, finding.reason, finding.branches)
     scale = min(1, MAX_MAP_SIDE / max(part.size))
     size = max(1, round(part.size[0] * scale)), max(1, round(part.size[1] * scale))

@@ -31,10 +31,10 @@ def write_report(path: Path, evaluation: Evaluation, figures: dict[str, Any]) ->
     environment = jinja2.Environment(loader=jinja2.PackageLoader("edged_export.evaluation", ""), autoescape=True)
     page = environment.get_template("report.html").render(
         figures=figures,
-        summary=describe_model(evaluation.inspector.manifest) + describe_figures(figures),
+        summary=describe_model(evaluation.inspector.manifest, evaluation.graph) + describe_figures(figures),
         stacking=evaluation.record.get("stacking"),
         plots={
-            "Scores and the threshold": _distributions(evaluation),
+            "Scores and the threshold": _distributions(evaluation, figures["threshold"]),
             "ROC and precision-recall curves": _curves(evaluation),
             "Weights of the meta-learners": _weights(evaluation.record.get("stacking")),
         },
@@ -47,7 +47,7 @@ def write_report(path: Path, evaluation: Evaluation, figures: dict[str, Any]) ->
         partial.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _distributions(evaluation: Evaluation) -> str | None:
+def _distributions(evaluation: Evaluation, threshold: float) -> str | None:
     rows = [row for row in evaluation.rows if row.score is not None]
     if not rows:
         return None
@@ -58,7 +58,7 @@ def _distributions(evaluation: Evaluation) -> str | None:
     bins = np.histogram_bin_edges(scores, 60).tolist()
     axes.hist(scores[~defective], bins, alpha=0.7, label="good")
     axes.hist(scores[defective], bins, alpha=0.7, label="defective")
-    axes.axvline(evaluation.inspector.calibration.threshold, color="black", linestyle="--", label="threshold")
+    axes.axvline(threshold, color="black", linestyle="--", label="threshold")
     axes.set(xlabel="score", ylabel="parts")
     axes.legend()
     return _plot(figure)

@@ -2,16 +2,17 @@
 
 from typing import Any
 
-from edged.model.manifest import Manifest
+from edged.model.manifest import GraphName, Manifest
 
 
-def describe_model(manifest: Manifest) -> list[str]:
-    spec, calibration = manifest.input, manifest.graphs["main"].calibration
+def describe_model(manifest: Manifest, graph: GraphName = "main") -> list[str]:
+    spec, calibration = manifest.input, manifest.graphs[graph].calibration
     left, top, right, bottom = spec.roi
     across = spec.frame_size[0] * (right - left) / spec.width
     down = spec.frame_size[1] * (bottom - top) / spec.height
+    geometry = "with" if spec.geometry and graph == "main" else "no"
     return [
-        f"Method: {manifest.method}, preset {manifest.preset}, {'with' if spec.geometry else 'no'} geometry",
+        f"Method: {manifest.method}, preset {manifest.preset}, {geometry} geometry",
         f"Input: {spec.width}x{spec.height}; one model pixel covers {across:.1f}x{down:.1f} pixels "
         f"of a {spec.frame_size[0]}x{spec.frame_size[1]} picture",
         f"Threshold: {calibration.threshold:.4g}, set for {calibration.rule}",
@@ -25,7 +26,7 @@ def describe_figures(figures: dict[str, Any]) -> list[str]:
     left_out = figures["left_out"]
     lines = [
         f"Measured on {figures['good']} good and {figures['defective']} defective parts, from {figures['basis']}",
-        f"Not run: {left_out['fitted_or_calibrated']} that the model was fitted or calibrated on, "
+        f"Not run: {left_out['fitted_or_calibrated']} that training used, "
         f"{left_out['copies']} copies, {left_out['unreadable']} unreadable",
         _rate("False rejects", figures["false_reject_rate"], figures["false_reject_interval"], "good"),
         _rate("Misses", figures["miss_rate"], figures["miss_interval"], "defective"),

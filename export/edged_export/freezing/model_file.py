@@ -53,7 +53,7 @@ def assemble(name: str, trained: Trained, options: Options) -> Archive:
         members |= {probe_member(index, port): array.tobytes() for port, array in probe.items()}
     if view.ignored is not None:
         members[IGNORE_MASK] = encode(view.ignored.view(np.uint8) * 255, ".png")
-    used = sorted(part.digest for part in trained.used)
+    used = sorted({digest for part in trained.used for digest in (part.digest, part.colour_digest)})
     members[TRAINING_RECORD] = json.dumps({"used": used, **trained.record}, allow_nan=False).encode()
     manifest = Manifest(
         name=name,

@@ -22,6 +22,7 @@ from edged_export.fusion.networks import export, pretrained
 from edged_export.fusion.presets import Preset
 from edged_export.gaussian import principal_axes
 
+ROWS_PER_DIRECTION = 20
 TOKEN = 14
 # Dinomaly's blocks 2 to 9, as two groups of four.
 TOKEN_GROUPS = (range(2, 6), range(6, 10))
@@ -193,6 +194,8 @@ def _reduction(rows: Array, width: int, whiten: bool, rng: np.random.Generator) 
     mean = rows.mean(0)
     rows = rows - mean
     if whiten:
+        # Whitening more directions than the rows can support would flatter the parts that it was fitted on.
+        width = min(width, max(4, len(rows) // ROWS_PER_DIRECTION))
         scale = rows.std(0) + 0.01 * rows.std() + 1e-6
         matrix = principal_axes(rows / scale, width) / scale[:, None]
     else:

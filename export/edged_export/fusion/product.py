@@ -72,7 +72,7 @@ def fit_product(selection: Selection, preset: Preset, options: Options) -> Produ
     torch.manual_seed(options.seed)
     view = choose_view(selection.good, options, side=preset.side, step=16, square=preset.square, grey=False)
     samples = Samples(view)
-    good = samples.with_geometry(selection.good)
+    good = selection.good
     encoder = Encoder.load(view.spec, preset, options.tiles, options.weights)
     first = good[: max(2, REDUCTION_PATCHES // (encoder.grid[0] * encoder.grid[1]))]
     encoder = encoder.fitted(list(samples.map(lambda sample: sample, first, "Fitting the reduction")), preset, rng)

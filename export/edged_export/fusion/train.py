@@ -59,7 +59,7 @@ def fit_rules(products: Sequence[Product], preset: Preset, options: Options) -> 
 
 
 def finish(product: Product, rules: dict[GraphName, Rule], known_defects: list[Part], options: Options) -> Trained:
-    known_defects = product.samples.with_geometry(known_defects)
+    known_defects = [part for part in known_defects if part.has_geometry or not product.encoder.spec.geometry]
     graphs = {path: _freeze(product, path, rule, known_defects, options) for path, rule in rules.items()}
     scores, calibration = rules["main"].score(product.held_out["main"]), graphs["main"].calibration
     for row in np.argsort(-scores)[:3]:

@@ -30,7 +30,7 @@ class _Product:
 
     def __call__(self, cells: Array) -> Array:
         overall = np.linalg.norm((cells.mean(1) - self.centre) / self.spread, axis=1)
-        return np.log(np.stack([self.cells(cells @ self.axes).max(1), overall], axis=1) + EPSILON)
+        return np.asarray(np.log(np.stack([self.cells(cells @ self.axes).max(1), overall], axis=1) + EPSILON))
 
     def freeze(self, graph: Graph, cells: str) -> tuple[str, str]:
         heat = self.cells.freeze(graph, graph("MatMul", cells, self.axes))

@@ -1,0 +1,44 @@
+"""Pictures that must not shape a model. One black frame filed as good would teach it to pass a blind camera."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edged.model.inspector import GEOMETRY_MISSING
+from edged_export.data.survey import Part
+from edged_export.options import Options
+from edged_export.progress import note
+
+# Against the median picture: this many times as dark or flat, or this many bits apart.
+BLIND_FACTOR, BITS_APART = 8, 4
+# A shape is a stray if so few pictures have an aspect ratio within this factor of it.
+SHAPE_FACTOR, SHAPE_SHARE = 1.5, 0.03
+
+
+def find_strays(parts: Sequence[Part], options: Options) -> list[Part]:
+    """Among one product's training pictures. Each is named."""
+    if not parts:
+        return []
+    exposure = np.median([part.exposure for part in parts], axis=0)
+    depths = [part.bits for part in parts if part.bits]
+    bits = None if options.bits or not depths else sorted(depths)[len(depths) // 2]
+    aspects = np.sort([part.size[0] / part.size[1] for part in parts])
+    scanned = sum(part.has_geometry for part in parts) >= len(parts) / 2
+
+    def fault(part: Part) -> str | None:
+        aspect = part.size[0] / part.size[1]
+        alike = np.ptp(np.searchsorted(aspects, [aspect / SHAPE_FACTOR, aspect * SHAPE_FACTOR]))
+        if (exposure / BLIND_FACTOR > part.exposure).any():
+            return "it is far darker or flatter than the others, as from a blind camera"
+        if bits and part.bits and abs(part.bits - bits) >= BITS_APART:
+            return f"it uses {part.bits} bits where the others use {bits}; give --bits if that is right"
+        if len(parts) >= 10 and alike <= max(1, SHAPE_SHARE * len(parts)):
+            return f"its shape, {part.size[0]}x{part.size[1]}, is unlike the others'"
+        return GEOMETRY_MISSING if scanned and not part.has_geometry else None
+
+    strays = []
+    for part in parts:
+        if reason := fault(part):
+            note(f"Skipping {part.picture.path}: {reason}")
+            strays.append(part)
+    return strays
