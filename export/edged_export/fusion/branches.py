@@ -85,7 +85,7 @@ class Gaussian:
         parts, patches, _ = good["colour"].shape
         width = min(GAUSSIAN_WIDTH, int((MAX_GAUSSIAN_BYTES / 4 / patches) ** 0.5))
         # The fewer the parts, the more each place must borrow from the others.
-        return cls(CellGaussians.fit(good["colour"][..., :width], shrinkage=20 / (20 + parts)))
+        return cls(CellGaussians.fit(good["colour"][..., :width], shrinkage=8 / (8 + parts)))
 
     def freeze(self, graph: Graph, features: dict[str, str]) -> dict[str, str]:
         strongest = graph("Slice", features["colour"], [0], [self.cells.mean.shape[1]], [1])

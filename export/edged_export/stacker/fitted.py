@@ -58,7 +58,9 @@ class FittedStacker:
         if self.novelty and stack.novelty:
             novelty, heat = self.novelty.freeze(graph, features["cells"])
             inputs.append(_calibrated(graph, stack.novelty, graph.to_double(graph("Gather", novelty, [0], axis=1))))
-            outputs["map"] = graph("Reshape", heat, [spec.height >> preset.scales, -1])
+            # Kymatio samples at the corners of the map's cells, so each cell takes its hottest corner.
+            corners = graph("Reshape", heat, [1, 1, spec.height >> preset.scales, -1])
+            outputs["map"] = graph("Squeeze", graph("MaxPool", corners, kernel_shape=[2, 2], pads=[0, 0, 1, 1]), [0, 1])
         margin = freeze_learner(graph, stack.metas[stack.meta], graph("Concat", *inputs, axis=1))
         score = graph.to_float(graph("Mul", graph("Sigmoid", margin), graph.exact(PROBABILITY_LIMIT)))
         if stack.novelty_limits is not None:
