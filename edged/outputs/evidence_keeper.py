@@ -1,11 +1,11 @@
-"""Chooses what to keep as evidence, and writes it with the processor time that inspection leaves."""
+"""Chooses what to keep as evidence, and writes it without getting in the way of inspection."""
 
-import contextlib
 import logging
 import os
 import shutil
 import sqlite3
 import threading
+import time
 from collections import Counter, deque
 
 from edged.config.schema import EvidenceConfig
@@ -20,6 +20,8 @@ MAX_QUEUED_BYTES = 32_000_000
 MAX_QUEUED = 1000
 # Evidence stops this far short of a full disk, to leave the outbox room.
 RESERVED_BYTES = 100_000_000
+# A write that took this many times its own processor time had to share a core, so the next one waits.
+CONTENDED, CONTENDED_SHARE, MAX_PAUSE_S = 1.6, 0.04, 2.0
 log = logging.getLogger(__name__)
 
 
@@ -29,11 +31,11 @@ class EvidenceKeeper:
         self.problem: str | None = None
         self._passes: Counter[str] = Counter()
         self._queue: deque[tuple[Verdict, Frame | None]] = deque()
-        # Two totals, each with one writer, so that a station never waits for the idle thread.
+        # Two totals, each with one writer, so that a station never waits for the writer.
         self._offered_bytes = self._written_bytes = 0
         self._offering = threading.Lock()
         self._wake = os.eventfd(0, os.EFD_CLOEXEC)
-        self._stopping = False
+        self._stopping = threading.Event()
         self._troubled = ""
         self._thread = threading.Thread(target=self._run, name="evidence", daemon=True)
 
@@ -41,7 +43,7 @@ class EvidenceKeeper:
         self._thread.start()
 
     def stop(self) -> None:
-        self._stopping = True
+        self._stopping.set()
         self.maintain()
         if self._thread.is_alive():
             self._thread.join(2)
@@ -66,13 +68,16 @@ class EvidenceKeeper:
         os.eventfd_write(self._wake, 1)
 
     def _run(self) -> None:
-        with contextlib.suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))  # of this thread alone
-        while not self._stopping or self._queue:
+        while not self._stopping.is_set() or self._queue:
             if not self._queue:
                 os.eventfd_read(self._wake)
+            began, used = time.monotonic(), time.thread_time()
             if self.config.enabled or self._queue:
                 self._write(*self._queue.popleft() if self._queue else (None, None))
+            # Not a low priority: a starved thread that holds the GIL would stop the stations too.
+            used = time.thread_time() - used
+            if time.monotonic() - began > CONTENDED * used:
+                self._stopping.wait(min(used / CONTENDED_SHARE, MAX_PAUSE_S))
         self.store.close()
 
     def _write(self, verdict: Verdict | None, frame: Frame | None) -> None:
