@@ -86,7 +86,9 @@ def _frames(config: CameraConfig, every: float) -> Generator[Frame, None, None]:
         depth = stack.enter_context(_depth_camera(config))
         due = 0.0
         for shot in stack.enter_context(contextlib.closing(connect(config.source, config, threading.Event()))):
-            for part in [] if shot is None else presence.observe(shot) if presence else [shot]:
+            if shot is None:
+                continue
+            for part in presence.observe(shot) if presence else [shot]:
                 if part.frame is None or part.captured < due:
                     continue
                 frame = depth.complete(part.frame, part.captured) if depth else part.frame

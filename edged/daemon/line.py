@@ -56,13 +56,13 @@ class Line:
             station.maintain()
 
     def reload(self, config: LineConfig) -> None:
-        """Raises EdgedError, with the line as it was, if `config` cannot be applied."""
+        """Raises, with the line as it was, if `config` cannot be applied."""
         if config.state_dir != self.config.state_dir:
             raise BadInput("state_dir: a change takes a restart")
         old = self.config
         try:
             self.apply(config)
-        except EdgedError:
+        except Exception:
             if self.config is not old:
                 self.apply(old)
             raise
@@ -89,6 +89,7 @@ class Line:
             outputs.mqtt.tried.wait(FIRST_TRY_S)
         for name in before.keys() - stations.keys():
             before[name].stop()
+            before[name].status.update(dict.fromkeys(before[name].status.conditions))  # or the broker keeps them
             outputs.metrics.remove_station(name)
         for name, station in stations.items():
             if name in before:

@@ -12,7 +12,6 @@ from pathlib import Path
 from edged.config.loading import load_config
 from edged.daemon import systemd
 from edged.daemon.line import Line, running
-from edged.errors import EdgedError
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +44,7 @@ def _reload(line: Line, path: Path) -> None:
     systemd.notify("RELOADING=1")
     try:
         line.reload(load_config(path))
-    except EdgedError as error:
+    except Exception as error:  # whatever went wrong, the line must go on
         log.error("The reload failed, and the old configuration stays: %s", error)
         line.outputs.metrics.reloads.labels("failed").inc()
     else:

@@ -123,3 +123,17 @@ def test_region_mask_bits_shots_and_local_weights(tmp_path, monkeypatch):
     )
     assert inspector.inspect(Frame(picture(99, "stain"))).verdict == "fail"
     assert "16 bits" in inspector.inspect(Frame(good * 16)).reason
+
+
+def test_tiles_find_a_speck_of_three_pixels(tmp_path):
+    def sheet(seed):
+        return np.random.default_rng(seed).normal(150, 6, (512, 512)).astype(np.uint8)
+
+    for seed in range(20):
+        write_picture(tmp_path / f"data/good/{seed}.png", sheet(seed))
+    report = edged("train", tmp_path / "data", "-o", tmp_path / "m.edged", "--size", 64, "--tiles", 6).stdout
+    assert "one model pixel covers 1.3x1.3" in report
+    specked = sheet(99)
+    specked[100:103, 400:403] = 60
+    region = Inspector.load(tmp_path / "m.edged").inspect(Frame(specked)).regions[0]
+    assert 0 < 401 - region["x"] < region["width"] < 100 and 0 < 101 - region["y"] < region["height"] < 100

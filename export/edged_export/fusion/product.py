@@ -81,7 +81,8 @@ def fit_product(selection: Selection, preset: Preset, options: Options) -> Produ
     part_bytes = 2 * sum(values.size for values in session(samples.one(good[0])).values())
     if len(good) > (room := max(10, min(MAX_PARTS, MAX_FEATURE_BYTES // part_bytes))):
         note(f"Fitting on {room} of the {len(good)} good pictures; the rest measure the false-reject rate")
-        good = good[:room]
+        reviewed = sum(part.picture.split == "reviewed" for part in good)
+        good = good[max(0, reviewed - room // 2) :][:room]  # leaving enough ordinary parts to calibrate on
     features = _stack(samples.map(session, good, "Encoding"), len(good), np.float16)
     spoilt = _spoil(samples, encoder, session, good, options.seed) if preset.critic else None
 
@@ -89,29 +90,29 @@ def fit_product(selection: Selection, preset: Preset, options: Options) -> Produ
         own = {name: values[rows] for name, values in features.items()}
         return _fit_paths(own, spoilt and _restricted(spoilt, rows), encoder, preset, rng)
 
-    # Reviewed parts were picked out for their odd scores, so they are always fitted and never calibrate.
-    ordinary = np.array([row for row, part in enumerate(good) if part.picture.split != "reviewed"])
-    everything = np.arange(len(good))
-    folds = (
-        np.array_split(ordinary, preset.folds)
-        if preset.folds > 1
-        else [ordinary[: max(2, round(HELD_OUT_SHARE * len(ordinary)))]]
-    )
+    everything, folds = np.arange(len(good)), _calibration_folds(good, preset)
     pieces = []
     for fold in progress(folds, "Fitting and calibrating", len(folds)):
         paths = fit(np.setdiff1d(everything, fold))
         pieces.append(_map_features(paths, features, fold))
     if preset.folds > 1:
         paths = fit(everything)
+    one_part = {name: values[0].astype(np.float32) for name, values in features.items()}
     for memory in (branch for path in paths.values() for branch in path if isinstance(branch, Memory)):
-        memory.bank.require_parity(
-            join({name: values[0] for name, values in features.items()}, memory.modalities).astype(np.float32)
-        )
+        memory.bank.require_parity(join(one_part, memory.modalities))
     held_out = {
         path: {name: np.concatenate([piece[path][name] for piece in pieces]) for name in pieces[0][path]}
         for path in paths
     }
     return Product(samples, encoder, paths, good, [good[row] for row in np.concatenate(folds)], held_out)
+
+
+def _calibration_folds(good: Sequence[Part], preset: Preset) -> list[Array]:
+    # Reviewed parts were picked out for their odd scores, so they are always fitted and never calibrate.
+    ordinary = np.flatnonzero([part.picture.split != "reviewed" for part in good])
+    if preset.folds > 1:
+        return np.array_split(ordinary, preset.folds)
+    return [ordinary[: max(2, round(HELD_OUT_SHARE * len(ordinary)))]]
 
 
 def _fit_paths(
