@@ -28,7 +28,7 @@ bench: $(VENV)/.dev test-packages
 
 $(VENV)/.%: pyproject.toml | base-packages
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(BIN)/pip install --editable '.[$*]'
 	touch $@
 
 base-packages:

@@ -62,6 +62,7 @@ def evidence(
     try:
         for record in EvidenceStore(folder).find_all(Query(station, part_id, since, until)):
             row = {
+                "id": record.id,
                 **record.verdict,
                 "label": record.label,
                 "picture": str(record.files[0]) if record.files else None,

@@ -24,7 +24,8 @@ def load_config(path: Path) -> LineConfig:
             keys = tomllib.loads(read_text(path))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise BadInput(
-                f"not valid TOML: {error}. Use straight quotes and plain spaces, write paths with /, and give each key once"
+                f"not valid TOML: {error}. "
+                "Use straight quotes and plain spaces, write paths with /, and give each key once"
             ) from None
         BASE_FOLDER.set(path.absolute().parent)
         _warn_of_unknown_variables()

@@ -32,7 +32,8 @@ def load_chosen_recipe(station: str, config: StationConfig, outbox: Outbox) -> R
     name = outbox.facts(station, "recipe").get("chosen", DEFAULT_RECIPE)
     if name not in config.models:
         raise BadInput(
-            f"stations.{station}.recipes: {name} is the running recipe; change over to another before removing it"
+            f"stations.{station}.recipes: {name} is the running recipe, by the last changeover. "
+            "List it again, and remove it after a changeover to another"
         )
     with naming(f"stations.{station}"):
         return load_recipe(config, name)

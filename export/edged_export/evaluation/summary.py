@@ -15,7 +15,7 @@ def describe_model(manifest: Manifest, graph: GraphName = "main") -> list[str]:
         f"Method: {manifest.method}, preset {manifest.preset}, {geometry} geometry",
         f"Input: {spec.width}x{spec.height}; one model pixel covers {across:.1f}x{down:.1f} pixels "
         f"of a {spec.frame_size[0]}x{spec.frame_size[1]} picture",
-        f"Threshold: {calibration.threshold:.4g}, set for {calibration.rule}",
+        f"Threshold: {calibration.threshold:.4g}, aiming at {calibration.rule}",
         f"Calibrated on {calibration.good_parts} good parts, which support a false-reject rate of "
         f"{calibration.supported_false_reject:.1%} at this threshold, "
         f"and none under {1 / (calibration.good_parts + 1):.1%}",
