@@ -12,6 +12,7 @@ from pathlib import Path
 from edged.config.loading import load_config
 from edged.daemon import systemd
 from edged.daemon.line import Line, running
+from edged.stations.recipes import release_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,7 @@ def serve(path: Path, on_ready: Callable[[Line], None] | None = None, seconds: f
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda number, _frame: signals.put(number))
     with running(load_config(path)) as line:
+        release_freed_memory()
         gc.freeze()  # a full collection would otherwise walk every imported module, between two parts
         log.info("Line %s is running; its page is http://%s/", line.config.line, line.web and line.web.bound)
         systemd.notify("READY=1")
@@ -50,6 +52,7 @@ def _reload(line: Line, path: Path) -> None:
     else:
         log.info("Reloaded %s", path)
         line.outputs.metrics.reloads.labels("ok").inc()
+    release_freed_memory()
     systemd.notify("READY=1")
 
 

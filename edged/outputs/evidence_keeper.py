@@ -21,7 +21,7 @@ MAX_QUEUED = 1000
 # Evidence stops this far short of a full disk, to leave the outbox room.
 RESERVED_BYTES = 100_000_000
 # A write that took this many times its own processor time had to share a core, so the next one waits.
-CONTENDED, CONTENDED_SHARE, MAX_PAUSE_S = 1.6, 0.04, 2.0
+CONTENDED, CONTENDED_SHARE, MAX_PAUSE_S = 1.6, 0.02, 2.0
 log = logging.getLogger(__name__)
 
 

@@ -1,5 +1,6 @@
 """A station's models: loading the one it starts with, and changing over to another."""
 
+import ctypes
 import queue
 import threading
 from collections.abc import Callable
@@ -43,6 +44,12 @@ def remember_recipe(station: str, recipe: Recipe, outbox: Outbox) -> None:
     outbox.commit(facts={Fact(station, "recipe", "chosen"): recipe.name})
 
 
+def release_freed_memory() -> None:
+    """glibc keeps what loading a model and dropping the last one freed: several times the model's size."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 class Changeovers:
     """Runs requests one at a time, beside inspection."""
 
@@ -71,3 +78,4 @@ class Changeovers:
                 on_done(str(error) or repr(error))
             else:
                 on_done(None)
+            release_freed_memory()

@@ -10,6 +10,7 @@ from edged.arrays import Array
 from edged_export.freezing.graph import Graph
 
 CELLS_AT_ONCE = 64
+BAND = 32
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,12 @@ class CellGaussians:
     def freeze(self, graph: Graph, features: str) -> str:
         """[cells, width] -> [cells]"""
         residuals = graph("Unsqueeze", graph("Sub", features, self.mean), [1])
-        white = graph("Reshape", graph("MatMul", residuals, self.whitening), [0, -1])
-        return graph.length(white)
+        # The time goes on reading the matrices. They are triangular, so bands of columns skip many zeros.
+        bands = [
+            graph("MatMul", graph("Slice", residuals, [0], [end], [2]), self.whitening[:, :end, end - BAND : end])
+            for end in range(BAND, self.mean.shape[1] + BAND, BAND)
+        ]
+        return graph.length(graph("Reshape", graph("Concat", *bands, axis=2), [0, -1]))
 
 
 def principal_axes(rows: Array, width: int) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from edged.arrays import Array
 from edged.errors import EdgedError
 from edged.model.session import Session
+from edged.parallel import ordered_map
 from edged_export.freezing.graph import Graph
 
 PICKS_PER_PASS, SHORTLIST = 32, 256
@@ -88,7 +89,8 @@ class Bank:
         session = Session(graph.serialise({"residuals": self._freeze_residuals(graph, *ports)}))
         rows, found = rows.astype(np.float32), self.search(rows, owners)
         blocks = (slice(start, start + 256) for start in range(0, len(rows), 256))
-        return np.concatenate([session({"rows": rows[block], "found": found[block]})["residuals"] for block in blocks])
+        ports_by_block = ({"rows": rows[block], "found": found[block]} for block in blocks)
+        return np.concatenate([outputs["residuals"] for outputs in ordered_map(session, ports_by_block)])
 
     def freeze(self, graph: Graph, rows: str) -> str:
         """[patches, width] -> what is left of each patch once the bank has explained what it can."""
@@ -109,11 +111,12 @@ class Bank:
     def _freeze_search(self, graph: Graph, rows: str) -> str:
         if len(self.searched) < self.points.shape[1]:
             rows = graph("Gather", rows, self.searched, axis=1)
+        rows = graph("Pad", rows, [0, 0, 0, 1], 1.0)  # a column of ones is quicker than a bias
         nearness, indices = [], []
         for start in range(0, len(self.points), CHUNK):
             points = self.points[start : start + CHUNK, self.searched]
             # The patch's own length is the same against every point, so it is left out.
-            scores = graph("Gemm", rows, points, -np.square(points).sum(1) / 2, transB=1)
+            scores = graph("MatMul", rows, np.vstack([points.T, -np.square(points).sum(1) / 2]))
             scores = graph("Reshape", scores, [0, -1, self.neighbours])
             best = graph("ArgMax", scores, axis=1)
             nearness.append(graph("GatherElements", scores, best, axis=1))
