@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 def open_database(path: Path, schema: str, version: int) -> sqlite3.Connection:
-    """Commits survive a kill at once, and a power cut from the next checkpoint.
+    """Commits survive a kill at once, and a power cut once the log is synced.
 
     A damaged file is set aside, never deleted. Raises sqlite3.Error or OSError if the disk refuses.
     """

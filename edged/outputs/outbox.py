@@ -7,6 +7,7 @@ transaction. When the disk refuses, changes wait in memory and are written once 
 import contextlib
 import json
 import logging
+import os
 import sqlite3
 import threading
 import time
@@ -24,7 +25,7 @@ CREATE TABLE messages (id INTEGER PRIMARY KEY, created REAL, topic TEXT, payload
 CREATE TABLE facts (station TEXT, kind TEXT, key TEXT, value TEXT, PRIMARY KEY (station, kind, key)) WITHOUT ROWID
 """
 MAX_UNSAVED = 20_000
-TRIM_BATCH = 1000
+TRIM_BATCH = CHECKPOINT_EVERY = 1000
 # While the disk refuses, facts that come and go need never be written, and settings are never let go.
 PASSING_KINDS, SETTING_KINDS = ("open", "seen"), ("recipe", "raised")
 log = logging.getLogger(__name__)
@@ -58,7 +59,7 @@ class Outbox:
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._epoch = -time.monotonic()
-        self._saved_count = self._saved_bytes = 0
+        self._saved_count = self._saved_bytes = self._commits = 0
         self._unsaved: dict[int, Message] = {}
         self._unsaved_facts: dict[Fact, object] = {}
         self._delivered: set[int] = set()
@@ -120,8 +121,14 @@ class Outbox:
             self._save()
         while self._trim():
             pass
-        with contextlib.suppress(sqlite3.Error), contextlib.closing(self._connect("mode=rw")) as own:
-            own.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        # The commit after a checkpoint waits for the disk, so the log is mostly just synced.
+        with contextlib.suppress(OSError, sqlite3.Error):
+            with Path(f"{self._path}-wal").open("rb") as journal:
+                os.fdatasync(journal.fileno())
+            if self._commits > CHECKPOINT_EVERY or self.problem:
+                self._commits = 0
+                with contextlib.closing(self._connect("mode=rw")) as own:
+                    own.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def close(self) -> None:
         with self._lock:
@@ -156,6 +163,7 @@ class Outbox:
         except (sqlite3.Error, OSError) as error:
             self._fail(error)
             return
+        self._commits += 1
         self._saved_count += len(self._unsaved) - len(removed)
         self._saved_bytes += sum(len(message.payload) for message in self._unsaved.values()) - sum(removed)
         self._unsaved, self._unsaved_facts, self._delivered = {}, {}, set()
@@ -181,7 +189,7 @@ class Outbox:
     def _open(self) -> sqlite3.Connection:
         connection = open_database(self._path, SCHEMA, FORMAT_VERSION)
         self._connection = connection
-        # maintain() normally checkpoints long before this, and on another thread.
+        # maintain() normally checkpoints before this, and on another thread.
         connection.execute("PRAGMA wal_autocheckpoint=8000")
         totals = "SELECT count(*), total(length(payload)), ifnull(max(id), 0), ifnull(max(created), 0) FROM messages"
         self._saved_count, self._saved_bytes, last_id, created = connection.execute(totals).fetchone()
