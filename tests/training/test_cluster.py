@@ -6,7 +6,8 @@ from tests.rig.processes import edged
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def cluster(stacker, fusion_models):
+    """After the local models, since a LocalCluster sets thread limits in this process's environment."""
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as local,
         Client(local) as client,

@@ -69,15 +69,17 @@ class Bank:
     def search(self, rows: Array, owners: Array | None = None) -> Array:
         """Neighbours' indices by faiss. Given `owners`, a row avoids points from its own part, as a new part would."""
         queries = np.ascontiguousarray(rows[:, self.searched], np.float32)
-        found = []
-        for group in range(self.neighbours):
+
+        def search_group(group: int) -> Array:
+            faiss.omp_set_num_threads(1)  # of this thread
             points = np.ascontiguousarray(self.points[group :: self.neighbours, self.searched])
             nearest = (
                 faiss.knn(queries, points, 1 if owners is None else min(4, len(points)))[1] * self.neighbours + group
             )
             first_stranger = 0 if owners is None else (self.owners[nearest] == owners[:, None]).argmin(1)
-            found.append(nearest[np.arange(len(rows)), first_stranger])
-        return np.stack(found, axis=1)
+            return np.asarray(nearest[np.arange(len(rows)), first_stranger])
+
+        return np.stack(list(ordered_map(search_group, range(self.neighbours))), axis=1)
 
     def residuals(self, rows: Array, owners: Array) -> Array:
         """What `freeze` gives for training rows, as if their own parts were not in the bank."""

@@ -17,6 +17,7 @@ from edged.errors import BadInput
 from edged.model.manifest import InputSpec
 from edged.model.session import Session
 from edged.model.view import Sample
+from edged.parallel import ordered_map
 from edged_export.freezing.graph import Graph
 from edged_export.fusion.networks import export, pretrained
 from edged_export.fusion.presets import Preset
@@ -134,8 +135,8 @@ class Encoder:
     def fitted(self, samples: list[Sample], preset: Preset, rng: np.random.Generator) -> Self:
         """With its slope gain and reductions fitted, so that the rest can be reduced as it arrives."""
         encoder = replace(self, slope_gain=_slope_gain(samples)) if self.spec.geometry else self
-        session = replace(encoder, transformer=None).session(threads=torch.get_num_threads())
-        features = [session(sample) for sample in samples]
+        session = replace(encoder, transformer=None).session()
+        features = list(ordered_map(session, samples))
         widths = {"colour": preset.colour_width, "shape": preset.geometry_width}
         reductions = {
             name: _reduction(np.concatenate([one[name] for one in features]), widths[name], preset.whiten, rng)
@@ -143,9 +144,9 @@ class Encoder:
         }
         return replace(encoder, reductions=reductions)
 
-    def session(self, threads: int = 1) -> Session:
+    def session(self) -> Session:
         graph = Graph()
-        return Session(graph.serialise(self.freeze(graph, geometry=self.spec.geometry is not None)), threads)
+        return Session(graph.serialise(self.freeze(graph, geometry=self.spec.geometry is not None)))
 
     def freeze(self, graph: Graph, *, geometry: bool) -> dict[str, str]:
         """Adds the inputs, and gives `colour`, and `shape` and `tokens` where there are any."""

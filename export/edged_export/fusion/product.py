@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from edged.arrays import Array
 from edged.model.manifest import GraphName
@@ -68,6 +69,12 @@ class Product:
 
 
 def fit_product(selection: Selection, preset: Preset, options: Options) -> Product:
+    # BLAS rounds differently on more threads, and the model must not depend on the machine's size.
+    with threadpool_limits(1, "blas"):
+        return _fit_product(selection, preset, options)
+
+
+def _fit_product(selection: Selection, preset: Preset, options: Options) -> Product:
     rng = np.random.default_rng(options.seed)
     torch.manual_seed(options.seed)
     view = choose_view(selection.good, options, side=preset.side, step=16, square=preset.square, grey=False)
