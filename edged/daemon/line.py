@@ -75,6 +75,7 @@ class Line:
         self.config, self.token = config, token
         self._serve_http()
         outputs.outbox.limits, outputs.evidence.config = config.outbox, config.evidence
+        outputs.mqtt.expects_triggers = any(station.trigger == "mqtt" for station in config.stations.values())
         if (config.line, connector.settings) != (outputs.mqtt.line, outputs.mqtt.connector.settings):
             outputs.mqtt.reconnect(config.line, connector)
 

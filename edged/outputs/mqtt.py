@@ -1,7 +1,8 @@
 """The one owner of the broker connection: it empties the outbox, keeps retained state, and takes requests.
 
-Everything that touches paho happens on one thread. Each connection gets a new client, because paho
-would resend what it held with its old payload, and a late verdict must be marked as replayed.
+A verdict is written to the socket by the thread that made it, since waking another costs more than the
+write. The rest happens on this module's thread. Each connection gets a new client, because paho would
+resend what it held with its old payload, and a late verdict must be marked as replayed.
 """
 
 import contextlib
@@ -23,6 +24,8 @@ from edged.outputs.outbox import Message, Outbox
 
 MAX_LIVE = 5000
 BACK_OFF_S = (0.1, 2.0)
+# Unless a trigger may come, acknowledgements are left this long to gather, and are read together.
+GATHER_S = 0.05
 log = logging.getLogger(__name__)
 
 OnRequest = Callable[[str, str, bytes, bool], None]
@@ -38,7 +41,11 @@ class MqttLink:
         self.connected = False
         self.refusal: str | None = None
         """What the broker last refused, until it takes that topic again."""
+        self.expects_triggers = False
         self.tried = threading.Event()
+        self._flow: Flow | None = None
+        self._turn = threading.Lock()
+        """Held by whoever uses the flow or its client. A station never waits for it."""
         self._live: deque[Message] = deque(maxlen=MAX_LIVE)
         self._overflowed = False
         self._retained: dict[str, str] = {}
@@ -74,7 +81,15 @@ class MqttLink:
         """Messages that are already in the outbox. They go ahead of the backlog."""
         self._overflowed |= len(self._live) + len(messages) > MAX_LIVE
         self._live.extend(messages)
-        os.eventfd_write(self._wake, 1)
+        if not self._turn.acquire(blocking=False):
+            return os.eventfd_write(self._wake, 1)
+        try:
+            if flow := self._flow:
+                flow.send_live(self._retained, self._live)
+                if len(flow.in_flight) > WINDOW // 2 or flow.client.want_write():
+                    os.eventfd_write(self._wake, 1)
+        finally:
+            self._turn.release()
 
     def retain(self, levels: str, payload: str) -> None:
         """Keeps the broker's retained message on a topic under this line up to date, across reconnects."""
@@ -89,12 +104,15 @@ class MqttLink:
         pause = BACK_OFF_S[0]
         while not self._stop.is_set():
             self._leaving.clear()
-            started, status = time.monotonic(), self.topic("status")
+            started, prefix = time.monotonic(), self.topic("")
             try:
-                client = self.connector.connect(f"edged-{self.line}", will=(status, "offline"))
+                client = self.connector.connect(f"edged-{self.line}", will=(prefix + "status", "offline"))
                 connection: Any = client.socket()
-                with contextlib.closing(connection):
-                    self._converse(client, status)
+                with contextlib.closing(connection), self._turn:
+                    try:
+                        self._converse(self._greet(client, prefix))
+                    finally:
+                        self._flow = None
             except OSError as error:
                 log.warning("No broker at %s (%s); verdicts wait in the outbox", self.connector, error)
             except Exception:
@@ -108,50 +126,58 @@ class MqttLink:
         self._metrics.mqtt_connected.set(connected)
         self.tried.set()
 
-    def _converse(self, client: paho.Client, status: str) -> None:
+    def _greet(self, client: paho.Client, prefix: str) -> Flow:
         self._live.clear()
         self._overflowed, self.refusal = False, None
-        flow = Flow(client, self._outbox)
+        self._flow = flow = Flow(client, self._outbox, prefix)
         client.on_publish = lambda _client, _data, mid, reason, _properties: self._on_answer(flow, mid, reason)
         client.on_subscribe = self._on_subscribed
         client.on_message = self._on_message
-        client.subscribe([(self.topic("+", kind), 1) for kind in ("trigger", "command")])
-        flow.publish(status, "online", retain=True)
+        client.subscribe([(f"{prefix}+/{kind}", 1) for kind in ("trigger", "command")])
+        flow.retain("status", "online")
         log.info("Connected to the broker at %s", self.connector)
         self._set_connected(True)
-        prefix = self.topic("")
-        sent: dict[str, str] = {}
-        leave_by = None
-        while True:
-            if (retained := self._retained) is not sent:
-                for levels, payload in retained.items():
-                    if sent.get(levels) != payload:
-                        flow.publish(prefix + levels, payload, retain=True)
-                sent = retained
+        return flow
+
+    def _converse(self, flow: Flow) -> None:
+        while not self._leaving.is_set():
             if self._overflowed:
                 self._overflowed = False
                 flow.rewind(0)
-            flow.pump(self._live, with_backlog=leave_by is None)
-            if self._leaving.is_set() and leave_by is None:
-                leave_by = time.monotonic() + 1.5
-            if leave_by and (time.monotonic() > leave_by or not (self._live or flow.in_flight)):
+            flow.send_live(self._retained, self._live)
+            if not self._live:
+                flow.send_backlog()
+            self._exchange(flow.client, 0 if self.expects_triggers or self._live or flow.has_backlog else GATHER_S)
+        leave_by = time.monotonic() + 1.5
+        while time.monotonic() < leave_by:
+            flow.send_live(self._retained, self._live)
+            if not flow.in_flight:
                 break
-            self._exchange(client)
-        flow.publish(status, "offline", retain=True)
+            self._exchange(flow.client, 0)
+        self._flow = None  # nothing may follow the last word
+        flow.retain("status", "offline")
         while flow.in_flight and time.monotonic() < leave_by + 0.5:
-            self._exchange(client)
-        client.disconnect()
+            self._exchange(flow.client, 0)
+        flow.client.disconnect()
 
-    def _exchange(self, client: paho.Client) -> None:
+    def _exchange(self, client: paho.Client, gather: float) -> None:
         connection: Any = client.socket()
         if connection is None:
             raise ConnectionError("connection lost")
         buffered = hasattr(connection, "pending") and connection.pending()
-        writing = [connection] if client.want_write() else []
-        readable, writable, _ = select.select([connection, self._wake], writing, [], 0 if buffered else 0.1)
+        # By number, since a station whose write fails closes the socket meanwhile.
+        reading = [connection.fileno(), self._wake]
+        writing = reading[:1] if client.want_write() else []
+        self._turn.release()
+        try:
+            if gather and not buffered:
+                select.select([self._wake], writing, [], gather)
+            readable, writable, _ = select.select(reading, writing, [], 0 if buffered else 0.1)
+        finally:
+            self._turn.acquire()
         if self._wake in readable:
             os.eventfd_read(self._wake)
-        failed = (buffered or connection in readable) and client.loop_read()
+        failed = (buffered or reading[0] in readable) and client.loop_read()
         if failed or (writable and client.loop_write()) or client.loop_misc():
             raise ConnectionError("connection lost")
 

@@ -1,5 +1,6 @@
 """One connection to the broker: credentials, TLS, protocol and will."""
 
+import select
 import socket
 import ssl
 import time
@@ -58,8 +59,9 @@ class Connector:
         connection: Any = client.socket()
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         give_up = time.monotonic() + CONNECT_TIMEOUT_S
-        while not answers and time.monotonic() < give_up and client.loop(0.1) == paho.MQTT_ERR_SUCCESS:
-            pass
+        # Not client.loop(), after which paho writes to a socket pair of its own with every publish.
+        while not answers and time.monotonic() < give_up and not (client.loop_write() or client.loop_read()):
+            select.select([connection], [], [], 0 if answers else 0.05)
         if answers and not answers[0].is_failure:
             return client
         connection.close()

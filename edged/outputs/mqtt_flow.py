@@ -1,7 +1,8 @@
-"""The order in which messages go to the broker: live ones first, then the backlog, marked as replayed."""
+"""The order in which messages go to the broker: retained state, live ones, then the backlog, marked as replayed."""
 
 import time
 from collections import deque
+from collections.abc import Mapping
 
 from paho.mqtt import client as paho
 
@@ -19,12 +20,17 @@ REFUSED_RETRY_S = 30
 class Flow:
     """What one connection has in flight, and how far it has got through the backlog."""
 
-    def __init__(self, client: paho.Client, outbox: Outbox) -> None:
-        self._client, self._outbox = client, outbox
+    def __init__(self, client: paho.Client, outbox: Outbox, prefix: str) -> None:
+        self.client, self._outbox, self._prefix = client, outbox, prefix
         self.in_flight: dict[int, tuple[str, Message | None]] = {}
+        self._retained: Mapping[str, str] = {}
         self._backlog: deque[Message] = deque()
         self._old_up_to = outbox.last_id
         self.rewind(BACKLOG_DELAY_S)
+
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._backlog) or (self._cursor < self._end and time.monotonic() >= self._resume_at)
 
     def rewind(self, delay: float) -> None:
         """Goes through the outbox again, from its start to its present end."""
@@ -34,16 +40,23 @@ class Flow:
     def retry_later(self) -> None:
         self._retry_at = min(self._retry_at, time.monotonic() + REFUSED_RETRY_S)
 
-    def publish(self, topic: str, payload: str, *, retain: bool = False, message: Message | None = None) -> None:
-        self.in_flight[self._client.publish(topic, payload, qos=1, retain=retain).mid] = topic, message
+    def retain(self, levels: str, payload: str) -> None:
+        self._publish(self._prefix + levels, payload, None)
 
-    def pump(self, live: deque[Message], *, with_backlog: bool) -> None:
+    def send_live(self, retained: Mapping[str, str], live: deque[Message]) -> None:
+        if retained is not self._retained:
+            for levels, payload in retained.items():
+                if self._retained.get(levels) != payload:
+                    self.retain(levels, payload)
+            self._retained = retained
         while live and len(self.in_flight) < WINDOW:
             message = live.popleft()
             if message.id > self._old_up_to:  # or else the backlog has it
                 stale = self._outbox.now() - message.created > STALE_S
-                self.publish(message.topic, as_replayed(message.payload) if stale else message.payload, message=message)
-        if not with_backlog or live or time.monotonic() < self._resume_at:
+                self._publish(message.topic, as_replayed(message.payload) if stale else message.payload, message)
+
+    def send_backlog(self) -> None:
+        if time.monotonic() < self._resume_at:
             return
         if self._cursor >= self._end and time.monotonic() > self._retry_at:
             self.rewind(0)
@@ -54,4 +67,8 @@ class Flow:
             self._cursor = batch[-1].id if batch else self._end
         while self._backlog and len(self.in_flight) < BACKLOG_WINDOW:
             message = self._backlog.popleft()
-            self.publish(message.topic, as_replayed(message.payload), message=message)
+            self._publish(message.topic, as_replayed(message.payload), message)
+
+    def _publish(self, topic: str, payload: str, message: Message | None) -> None:
+        """What is not in the outbox is retained state."""
+        self.in_flight[self.client.publish(topic, payload, qos=1, retain=message is None).mid] = topic, message
