@@ -1,5 +1,6 @@
 """The training commands. `edged` finds them through an entry point; they load their libraries when run."""
 
+import gc
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,8 +20,11 @@ FUSION_ONLY = ("shots", "backbone", "auxiliary", "weights", "steps", "pooled_sta
 
 @contextmanager
 def _needs_extra(default: str) -> Iterator[None]:
+    # These libraries make a million lasting objects. Collecting among them costs seconds, at import and at exit.
+    gc.set_threshold(500_000)
     try:
         yield
+        gc.freeze()
     except ModuleNotFoundError as error:
         extra = EXTRAS.get((error.name or "").partition(".")[0], default)
         raise EdgedError(

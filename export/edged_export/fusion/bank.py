@@ -5,6 +5,7 @@ from typing import Self
 
 import faiss
 import numpy as np
+import onnx
 
 from edged.arrays import Array
 from edged.errors import EdgedError
@@ -17,6 +18,9 @@ CANDIDATES_PER_PICK = 40
 SELECTION_WIDTH = 128
 # The frozen search holds patches × CHUNK distances at a time, whatever the size of the bank.
 CHUNK = 4096
+# Whitened features may be searched in steps of 1 / STEPS. A group has up to TAGS points in a chunk.
+STEPS, TAGS = 8, 128
+BLOCK = 4096
 RIDGE = 0.05
 SOLVER_STEPS = 5
 
@@ -55,31 +59,33 @@ class Bank:
     """The columns along which neighbours are sought."""
     neighbours: int
     """The points are dealt into this many groups, and each gives its nearest: far faster than a top-k."""
+    rounded: bool = False
+    """The search sees rounded values, which lets the graph find the nearest by a plain maximum."""
 
     @classmethod
-    def fit(cls, features: Array, size: int, searched: Array, neighbours: int, rng: np.random.Generator) -> Self:
+    def fit(
+        cls, features: Array, size: int, searched: Array, neighbours: int, rng: np.random.Generator, *, rounded: bool = False
+    ) -> Self:
         """`features` is [parts, patches, width]."""
         rows = features.reshape(-1, features.shape[2])
         size = max(size // neighbours, 1) * neighbours
         candidates = rng.permutation(len(rows))[: size * CANDIDATES_PER_PICK]
         columns = np.linspace(0, rows.shape[1] - 1, min(SELECTION_WIDTH, rows.shape[1])).astype(int)
-        chosen = candidates[select_coreset(rows[candidates[:, None], columns].astype(np.float32), size, rng)]
-        return cls(rows[chosen].astype(np.float32), chosen // features.shape[1], searched, neighbours)
+        chosen = candidates[select_coreset(rows[candidates].take(columns, 1).astype(np.float32), size, rng)]
+        return cls(rows[chosen].astype(np.float32), chosen // features.shape[1], searched, neighbours, rounded)
 
     def search(self, rows: Array, owners: Array | None = None) -> Array:
         """Neighbours' indices by faiss. Given `owners`, a row avoids points from its own part, as a new part would."""
-        queries = np.ascontiguousarray(rows[:, self.searched], np.float32)
-
-        def search_group(group: int) -> Array:
-            faiss.omp_set_num_threads(1)  # of this thread
-            points = np.ascontiguousarray(self.points[group :: self.neighbours, self.searched])
-            nearest = (
-                faiss.knn(queries, points, 1 if owners is None else min(4, len(points)))[1] * self.neighbours + group
-            )
-            first_stranger = 0 if owners is None else (self.owners[nearest] == owners[:, None]).argmin(1)
-            return np.asarray(nearest[np.arange(len(rows)), first_stranger])
-
-        return np.stack(list(ordered_map(search_group, range(self.neighbours))), axis=1)
+        faiss.omp_set_num_threads(1)  # of this thread
+        queries, points = self._as_searched(rows), self._as_searched(self.points)
+        found = np.empty((len(rows), self.neighbours), np.int64)
+        for group in range(self.neighbours):
+            members = np.arange(group, len(points), self.neighbours)
+            found[:, group] = members[faiss.knn(queries, points[members], 1)[1][:, 0]]
+            if owners is not None and len(own := np.flatnonzero(self.owners[found[:, group]] == owners)):
+                nearest = members[faiss.knn(queries[own], points[members], min(4, len(members)))[1]]
+                found[own, group] = nearest[np.arange(len(own)), (self.owners[nearest] == owners[own, None]).argmin(1)]
+        return found
 
     def residuals(self, rows: Array, owners: Array) -> Array:
         """What `freeze` gives for training rows, as if their own parts were not in the bank."""
@@ -89,10 +95,14 @@ class Bank:
             graph.input("found", np.int64, [-1, self.neighbours]),
         )
         session = Session(graph.serialise({"residuals": self._freeze_residuals(graph, *ports)}))
-        rows, found = rows.astype(np.float32), self.search(rows, owners)
-        blocks = (slice(start, start + 256) for start in range(0, len(rows), 256))
-        ports_by_block = ({"rows": rows[block], "found": found[block]} for block in blocks)
-        return np.concatenate([outputs["residuals"] for outputs in ordered_map(session, ports_by_block)])
+
+        def of_block(start: int) -> Array:
+            block = rows[start : start + BLOCK].astype(np.float32)
+            found = self.search(block, owners[start : start + BLOCK])
+            pieces = (slice(at, at + 512) for at in range(0, len(block), 512))  # each fits the processor's cache
+            return np.concatenate([session({"rows": block[at], "found": found[at]})["residuals"] for at in pieces])
+
+        return np.concatenate(list(ordered_map(of_block, range(0, len(rows), BLOCK))))
 
     def freeze(self, graph: Graph, rows: str) -> str:
         """[patches, width] -> what is left of each patch once the bank has explained what it can."""
@@ -103,30 +113,46 @@ class Bank:
         graph = Graph()
         found = self._freeze_search(graph, graph.input("rows", np.float32, rows.shape))
         frozen = Session(graph.serialise({"found": graph.to_float(found)}))({"rows": rows})["found"].astype(int)
-        ours, reference = (
-            np.square(rows[:, None] - self.points[indices])[..., self.searched].sum((1, 2))
-            for indices in (frozen, self.search(rows))
-        )
-        if not np.abs(ours - reference).max() <= 1e-3 * self.neighbours * (1 + np.square(rows).sum(1).max()):
+        queries, points = self._as_searched(rows), self._as_searched(self.points)
+        ours, reference = (np.square(queries[:, None] - points[at]).sum((1, 2)) for at in (frozen, self.search(rows)))
+        if not np.abs(ours - reference).max() <= 1e-3 * self.neighbours * (1 + np.square(queries).sum(1).max()):
             raise EdgedError("export failed: the graph's search disagrees with faiss")
+
+    def _as_searched(self, rows: Array) -> Array:
+        columns = rows.take(self.searched, 1).astype(np.float32)
+        return np.round(STEPS * columns) if self.rounded else columns
 
     def _freeze_search(self, graph: Graph, rows: str) -> str:
         if len(self.searched) < self.points.shape[1]:
             rows = graph("Gather", rows, self.searched, axis=1)
+        if self.rounded:
+            rows = graph("Round", graph("Mul", rows, float(STEPS)))
         rows = graph("Pad", rows, [0, 0, 0, 1], 1.0)  # a column of ones is quicker than a bias
         nearness, indices = [], []
-        for start in range(0, len(self.points), CHUNK):
-            points = self.points[start : start + CHUNK, self.searched]
-            # The patch's own length is the same against every point, so it is left out.
-            scores = graph("MatMul", rows, np.vstack([points.T, -np.square(points).sum(1) / 2]))
-            scores = graph("Reshape", scores, [0, -1, self.neighbours])
-            best = graph("ArgMax", scores, axis=1)
-            nearness.append(graph("GatherElements", scores, best, axis=1))
-            indices.append(graph("Add", graph("Mul", best, self.neighbours), start + np.arange(self.neighbours)))
+        chunk = TAGS * self.neighbours if self.rounded else CHUNK
+        for start in range(0, len(self.points), chunk):
+            best, place = self._freeze_nearest(graph, rows, self._as_searched(self.points[start : start + chunk]))
+            nearness.append(best)
+            indices.append(graph("Add", graph("Mul", place, self.neighbours), start + np.arange(self.neighbours)))
         found = graph("Concat", *indices, axis=1)
         if len(indices) > 1:
             found = graph("GatherElements", found, graph("ArgMax", graph("Concat", *nearness, axis=1), axis=1), axis=1)
         return graph("Squeeze", found, [1])
+
+    def _freeze_nearest(self, graph: Graph, rows: str, points: Array) -> tuple[str, str]:
+        """Each group's best score, and that point's place in its group: both [patches, 1, groups]."""
+        # The patch's own length is the same against every point, so it is left out.
+        matrix = np.vstack([points.T, -np.square(points).sum(1) / 2])
+        if self.rounded:
+            # Whole scores have room for the place in their lowest bits, and ArgMax is not vectorised.
+            matrix = TAGS * np.floor(matrix)
+            matrix[-1] += np.arange(len(points)) // self.neighbours
+        scores = graph("Reshape", graph("MatMul", rows, matrix), [0, -1, self.neighbours])
+        if not self.rounded:
+            place = graph("ArgMax", scores, axis=1)
+            return graph("GatherElements", scores, place, axis=1), place
+        best = graph("ReduceMax", scores, [1])
+        return best, graph("BitwiseAnd", graph("Cast", best, to=onnx.TensorProto.INT64), TAGS - 1)
 
     def _freeze_residuals(self, graph: Graph, rows: str, found: str) -> str:
         offsets = graph("Sub", graph("Unsqueeze", rows, [1]), graph("Gather", self.points, found))

@@ -1,17 +1,15 @@
 """The branches that score patches. Each is fitted on good parts, and freezes to maps of [patches]."""
 
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Protocol, Self
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
 
 from edged.arrays import Array
 from edged_export.freezing.graph import Graph
 from edged_export.fusion.bank import Bank
-from edged_export.fusion.networks import batch, device, freeze_perceptron, optimise, perceptron
+from edged_export.fusion.perceptrons import Perceptron, fit_critic, fit_mapper, freeze_critic, freeze_perceptron
 from edged_export.fusion.presets import Preset
 from edged_export.gaussian import CellGaussians, principal_axes
 
@@ -19,7 +17,6 @@ Features = dict[str, Array]
 """By modality (`colour`, `shape`, `tokens`), with the parts along the first axis."""
 
 TRAINING_PATCHES = 80_000
-CRITIC_STEPS, MAPPER_STEPS = 1200, 400
 # Running the Gaussians is bound by reading their matrices, one for each patch.
 GAUSSIAN_WIDTH, MAX_GAUSSIAN_BYTES = 96, 160_000_000
 
@@ -43,7 +40,7 @@ class Memory:
 
     modalities: tuple[str, ...]
     bank: Bank
-    critic: nn.Sequential | None
+    critic: Perceptron | None
 
     @classmethod
     def fit(
@@ -58,19 +55,18 @@ class Memory:
         widths = [good[name].shape[2] for name in modalities]
         searched = np.concatenate([np.arange(width) < preset.search_share * width for width in widths]).nonzero()[0]
         size = max(1, min(preset.max_bank, int(preset.bank_share * features.shape[0] * features.shape[1])))
-        bank = Bank.fit(features, size, searched, preset.neighbours, rng)
+        bank = Bank.fit(features, size, searched, preset.neighbours, rng, rounded=preset.whiten)
         if spoilt is None:
             return cls(modalities, bank, None)
         visible = spoilt.colour_changed | ("shape" in modalities)
         defects = bank.residuals(join(spoilt.features, modalities)[visible], spoilt.owners[visible])
-        return cls(modalities, bank, _fit_critic(bank.residuals(*_some_patches(features, rng)), defects))
+        return cls(modalities, bank, fit_critic(bank.residuals(*_some_patches(features, rng)), defects, rng))
 
     def freeze(self, graph: Graph, features: dict[str, str]) -> dict[str, str]:
         residuals = self.bank.freeze(graph, graph("Concat", *(features[name] for name in self.modalities), axis=1))
         maps = {"memory": graph.length(residuals)}
         if self.critic:
-            rows = graph("Concat", residuals, graph("Unsqueeze", graph("Mul", maps["memory"], 0.25), [1]), axis=1)
-            maps["critic"] = graph("Reshape", freeze_perceptron(graph, self.critic, rows), [-1])
+            maps["critic"] = freeze_critic(graph, self.critic, residuals, maps["memory"])
         return maps
 
 
@@ -114,14 +110,13 @@ class Residual:
 class CrossModal:
     """Two mappers predict geometry from colour and colour from geometry. A defect breaks their agreement."""
 
-    mappers: dict[tuple[str, str], nn.Sequential]
+    mappers: dict[tuple[str, str], Perceptron]
 
     @classmethod
     def fit(cls, good: Features, rng: np.random.Generator) -> Self:
         rows, _ = _some_patches(join(good, ("colour", "shape")), rng)
-        halves = torch.from_numpy(rows).float().tensor_split([good["colour"].shape[2]], dim=1)
-        colour, shape = (functional.normalize(half).to(device()) for half in halves)
-        return cls({("colour", "shape"): _fit_mapper(colour, shape), ("shape", "colour"): _fit_mapper(shape, colour)})
+        halves = dict(zip(("colour", "shape"), np.hsplit(rows, [good["colour"].shape[2]]), strict=True))
+        return cls({pair: fit_mapper(halves[pair[0]], halves[pair[1]], rng) for pair in permutations(halves, 2)})
 
     def freeze(self, graph: Graph, features: dict[str, str]) -> dict[str, str]:
         def unit(rows: str) -> str:
@@ -136,7 +131,8 @@ class CrossModal:
 
 
 def join(features: Features, modalities: tuple[str, ...]) -> Array:
-    return np.concatenate([features[name] for name in modalities], axis=-1)
+    arrays = [features[name] for name in modalities]
+    return np.concatenate(arrays, axis=-1) if len(arrays) > 1 else arrays[0]
 
 
 def _some_patches(features: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -145,34 +141,3 @@ def _some_patches(features: Array, rng: np.random.Generator) -> tuple[Array, Arr
         rng.permutation(features.shape[0] * features.shape[1])[:TRAINING_PATCHES], features.shape[1]
     )
     return features[parts, patches], parts
-
-
-def _fit_critic(good: Array, defects: Array) -> nn.Sequential:
-    """It sees only residuals, never the features, so it cannot learn the synthetic defects by heart."""
-    negatives, positives = (
-        torch.from_numpy(np.c_[rows, np.linalg.norm(rows, axis=1) / 4]).to(device()) for rows in (good, defects)
-    )
-    # A picture's score is its worst patch, so the good patches that the bank explains worst matter most.
-    hardest = negatives[negatives[:, -1].topk(len(negatives) // 20 + 1).indices]
-    critic = perceptron([negatives.shape[1], 128, 64, 1], dropout=0.25).to(device())
-    targets = torch.cat([torch.full((128,), 0.98), torch.zeros(384)]).to(device())
-
-    def loss() -> Tensor:
-        rows = torch.cat([batch(positives, 128), batch(hardest, 96), batch(negatives, 288)])
-        return functional.binary_cross_entropy_with_logits(critic(rows)[:, 0], targets)
-
-    optimise(critic, loss, min(CRITIC_STEPS, 100 + len(positives) // 4), decay=0.1)
-    return critic
-
-
-def _fit_mapper(source: Tensor, target: Tensor) -> nn.Sequential:
-    hidden = (source.shape[1] + target.shape[1]) * 2 // 3
-    mapper = perceptron([source.shape[1], hidden, hidden, target.shape[1]]).to(device())
-    pairs = torch.cat([source, target], 1)
-
-    def loss() -> Tensor:
-        given, wanted = batch(pairs, 256).tensor_split([source.shape[1]], dim=1)
-        return 1 - functional.cosine_similarity(mapper(given), wanted).mean()
-
-    optimise(mapper, loss, MAPPER_STEPS, decay=0.01)
-    return mapper

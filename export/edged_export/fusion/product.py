@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from edged.arrays import Array
 from edged.model.manifest import GraphName
 from edged.model.session import Session
-from edged.parallel import ordered_map
+from edged.parallel import cores, ordered_map
 from edged_export.data.framing import choose_view
 from edged_export.data.samples import Samples
 from edged_export.data.survey import Part
@@ -27,6 +27,7 @@ from edged_export.fusion.branches import (
 )
 from edged_export.fusion.dinomaly import Dinomaly
 from edged_export.fusion.encoders import Encoder
+from edged_export.fusion.networks import torch_threads
 from edged_export.fusion.presets import Preset
 from edged_export.fusion.rule import Maps
 from edged_export.fusion.selection import Selection
@@ -69,8 +70,8 @@ class Product:
 
 
 def fit_product(selection: Selection, preset: Preset, options: Options) -> Product:
-    # BLAS rounds differently on more threads, and the model must not depend on the machine's size.
-    with threadpool_limits(1, "blas"):
+    # Sums round differently on more threads, and the model must not depend on the machine's size.
+    with threadpool_limits(1, "blas"), torch_threads(1):
         return _fit_product(selection, preset, options)
 
 
@@ -93,17 +94,21 @@ def _fit_product(selection: Selection, preset: Preset, options: Options) -> Prod
     features = _stack(samples.map(session, good, "Encoding"), len(good), np.float16)
     spoilt = _spoil(samples, encoder, session, good, options.seed) if preset.critic else None
 
-    def fit(rows: Array) -> Paths:
+    def fit(job: tuple[Array, np.random.Generator]) -> tuple[Paths, dict[GraphName, Maps]]:
+        left_out, own_rng = job
+        rows = np.setdiff1d(np.arange(len(good)), left_out)
         own = {name: values[rows] for name, values in features.items()}
-        return _fit_paths(own, spoilt and _restricted(spoilt, rows), encoder, preset, rng)
+        paths = _fit_paths(own, spoilt and _restricted(spoilt, rows), encoder, preset, own_rng)
+        return paths, _map_features(paths, features, left_out) if len(left_out) else {}
 
-    everything, folds = np.arange(len(good)), _calibration_folds(good, preset)
+    # Cross-fitting ends with a fit that leaves nothing out. The last fit is the one that ships.
+    folds = _calibration_folds(good, preset)
+    left_out = folds + [np.empty(0, int)] * (preset.folds > 1)
+    at_once = max(1, MAX_FEATURE_BYTES // (2 * part_bytes * len(good)))  # each has its copy of the features
     pieces = []
-    for fold in progress(folds, "Fitting and calibrating", len(folds)):
-        paths = fit(np.setdiff1d(everything, fold))
-        pieces.append(_map_features(paths, features, fold))
-    if preset.folds > 1:
-        paths = fit(everything)
+    fits = ordered_map(fit, zip(left_out, rng.spawn(len(left_out)), strict=True), at_most=at_once)
+    for paths, maps in progress(fits, "Fitting and calibrating", len(left_out)):  # noqa: B007
+        pieces += [maps] * bool(maps)
     one_part = {name: values[0].astype(np.float32) for name, values in features.items()}
     for memory in (branch for path in paths.values() for branch in path if isinstance(branch, Memory)):
         memory.bank.require_parity(join(one_part, memory.modalities))
@@ -128,7 +133,8 @@ def _fit_paths(
     auxiliary: Branch
     match preset.auxiliary:
         case "dinomaly":
-            auxiliary = Dinomaly.fit(good["tokens"], encoder, preset.steps)
+            with torch_threads(cores()):
+                auxiliary = Dinomaly.fit(good["tokens"], encoder, preset.steps)
         case "residual":
             auxiliary = Residual.fit(good, preset, rng)
         case _:

@@ -17,9 +17,8 @@ def spoil(
 
     `slope` is the product's typical change of height from one pixel to the next.
     """
-    clean = sample["pixels"].astype(np.float32)
     spoilt = {name: array.astype(np.float32) for name, array in sample.items()}
-    grey = clean.mean(2)
+    grey = _channel_mean(spoilt["pixels"])
     places = _places(grey, 2 * DEFECTS_PER_TILE * tiles**2, rng)
     for centre, elsewhere in zip(places[::2], places[1::2], strict=True):
         radius, scratch = np.exp(rng.uniform(np.log(3), np.log(36))), rng.random() < 1 / 3
@@ -53,13 +52,19 @@ def spoil(
             else:
                 filling = _tinted(target, kind == "rough", rng)
             target += mask[..., None] * (filling - target)
-    changes = {"pixels": np.abs(spoilt["pixels"] - clean).mean(2) / (cv2.blur(grey, (15, 15)) + 20)}
+    spoilt["pixels"] = spoilt["pixels"].round().astype(np.uint8)
+    difference = cv2.absdiff(spoilt["pixels"], sample["pixels"]).astype(np.float32)
+    changes = {"pixels": _channel_mean(difference) / (cv2.blur(grey, (15, 15)) + 20)}
     if "geometry" in sample:
         changes["geometry"] = 0.1 * np.minimum(np.abs(spoilt["geometry"] - sample["geometry"]) / (3 * slope), 3)
-    spoilt["pixels"] = spoilt["pixels"].round().astype(np.uint8)
     return spoilt, {
         name: cv2.resize(change, grid[::-1], interpolation=cv2.INTER_AREA).ravel() for name, change in changes.items()
     }
+
+
+def _channel_mean(pixels: Array) -> Array:
+    channels = np.atleast_3d(pixels).shape[2]
+    return cv2.transform(pixels, np.full((1, channels), 1 / channels))
 
 
 def _places(grey: Array, count: int, rng: np.random.Generator) -> Array:
