@@ -45,15 +45,21 @@ def catching(known_defects: Array, good: Array, rate: float) -> float:
     return float((missed.min() + good[good < missed.min()].max()) / 2)
 
 
+def median_and_spread(scores: Array) -> tuple[float, float]:
+    """The spread is the standard deviation for normal scores, and one odd part does not move it."""
+    low, median, high = np.quantile(scores, [0.16, 0.5, 0.84])
+    return float(median), float(high - low) / 2
+
+
 def calibration(threshold: float, rule: str, good: Array, map_peaks: Array | None) -> Calibration:
     """`good` and `map_peaks` are the scores and map maxima of held-out good parts."""
-    low, median, high = np.quantile(good, [0.16, 0.5, 0.84])
+    median, spread = median_and_spread(good)
     return Calibration(
         threshold=threshold,
         rule=rule,
         map_threshold=None if map_peaks is None else float(np.quantile(map_peaks, 0.99)),
         good_parts=len(good),
-        good_median=float(median),
-        good_spread=float(high - low) / 2,
+        good_median=median,
+        good_spread=spread,
         supported_false_reject=(int((good > threshold).sum()) + 1) / (len(good) + 1),
     )

@@ -1,10 +1,11 @@
 """Streams training pictures through the model's view, so that none has to stay in memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
 
+from edged.arrays import Array
 from edged.errors import naming
 from edged.model import health
 from edged.model.inspector import inspected_mask
@@ -40,3 +41,16 @@ class Samples:
             np.quantile(measured, 0.99, axis=0, method="higher"),
         )
         return HealthSpec(**{name: (low[i], high[i]) for i, name in enumerate(health.Health._fields)})
+
+
+def stack_outputs(
+    outputs: Iterable[dict[str, Array]], count: int, dtype: type[np.floating] = np.float32
+) -> dict[str, Array]:
+    """A graph's outputs for `count` parts, as one array each, filled as they arrive."""
+    stacked: dict[str, Array] = {}
+    for row, values in enumerate(outputs):
+        for name, value in values.items():
+            if name not in stacked:
+                stacked[name] = np.empty((count, *value.shape), dtype)
+            stacked[name][row] = value
+    return stacked

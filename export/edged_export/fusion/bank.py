@@ -13,14 +13,14 @@ from edged.model.session import Session
 from edged.parallel import ordered_map
 from edged_export.freezing.graph import Graph
 
-PICKS_PER_PASS, SHORTLIST = 32, 256
-CANDIDATES_PER_PICK = 40
+PICKS_PER_PASS, SHORTLIST = 64, 768
+CANDIDATES_PER_PICK = 32
 SELECTION_WIDTH = 128
 # The frozen search holds patches × CHUNK distances at a time, whatever the size of the bank.
 CHUNK = 4096
 # Whitened features may be searched in steps of 1 / STEPS. A group has up to TAGS points in a chunk.
 STEPS, TAGS = 8, 128
-BLOCK = 4096
+BLOCK, CACHED_ROWS = 4096, 256
 RIDGE = 0.05
 SOLVER_STEPS = 5
 
@@ -64,7 +64,14 @@ class Bank:
 
     @classmethod
     def fit(
-        cls, features: Array, size: int, searched: Array, neighbours: int, rng: np.random.Generator, *, rounded: bool = False
+        cls,
+        features: Array,
+        size: int,
+        searched: Array,
+        neighbours: int,
+        rng: np.random.Generator,
+        *,
+        rounded: bool = False,
     ) -> Self:
         """`features` is [parts, patches, width]."""
         rows = features.reshape(-1, features.shape[2])
@@ -87,7 +94,7 @@ class Bank:
                 found[own, group] = nearest[np.arange(len(own)), (self.owners[nearest] == owners[own, None]).argmin(1)]
         return found
 
-    def residuals(self, rows: Array, owners: Array) -> Array:
+    def explain(self, rows: Array, owners: Array) -> tuple[Array, Array]:
         """What `freeze` gives for training rows, as if their own parts were not in the bank."""
         graph = Graph()
         ports = (
@@ -95,18 +102,21 @@ class Bank:
             graph.input("found", np.int64, [-1, self.neighbours]),
         )
         session = Session(graph.serialise({"residuals": self._freeze_residuals(graph, *ports)}))
+        residuals, found = np.empty(rows.shape, np.float32), np.empty((len(rows), self.neighbours), np.int64)
 
-        def of_block(start: int) -> Array:
+        def of_block(start: int) -> None:
             block = rows[start : start + BLOCK].astype(np.float32)
-            found = self.search(block, owners[start : start + BLOCK])
-            pieces = (slice(at, at + 512) for at in range(0, len(block), 512))  # each fits the processor's cache
-            return np.concatenate([session({"rows": block[at], "found": found[at]})["residuals"] for at in pieces])
+            near = found[start : start + BLOCK] = self.search(block, owners[start : start + BLOCK])
+            for at in (slice(first, first + CACHED_ROWS) for first in range(0, len(block), CACHED_ROWS)):
+                residuals[start : start + BLOCK][at] = session({"rows": block[at], "found": near[at]})["residuals"]
 
-        return np.concatenate(list(ordered_map(of_block, range(0, len(rows), BLOCK))))
+        list(ordered_map(of_block, range(0, len(rows), BLOCK)))
+        return residuals, found
 
-    def freeze(self, graph: Graph, rows: str) -> str:
-        """[patches, width] -> what is left of each patch once the bank has explained what it can."""
-        return self._freeze_residuals(graph, rows, self._freeze_search(graph, rows))
+    def freeze(self, graph: Graph, rows: str) -> tuple[str, str]:
+        """[patches, width] -> what each patch's neighbours leave unexplained, and their indices."""
+        found = self._freeze_search(graph, rows)
+        return self._freeze_residuals(graph, rows, found), found
 
     def require_parity(self, rows: Array) -> None:
         """The frozen search must find neighbours as near as faiss does."""

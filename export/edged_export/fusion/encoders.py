@@ -113,6 +113,7 @@ class Encoder:
     transformer: onnx.ModelProto | None
     tile_tokens: tuple[int, int]
     slope_gain: float = 1
+    place_weight: float = 0
     reductions: dict[str, tuple[Array, Array]] = field(default_factory=dict)
     """A matrix and an offset, by modality."""
 
@@ -142,14 +143,14 @@ class Encoder:
             name: _reduction(np.concatenate([one[name] for one in features]), widths[name], preset.whiten, rng)
             for name in features[0]
         }
-        return replace(encoder, reductions=reductions)
+        return replace(encoder, reductions=reductions, place_weight=preset.place_weight)
 
     def session(self) -> Session:
         graph = Graph()
         return Session(graph.serialise(self.freeze(graph, geometry=self.spec.geometry is not None)))
 
     def freeze(self, graph: Graph, *, geometry: bool) -> dict[str, str]:
-        """Adds the inputs, and gives `colour`, and `shape` and `tokens` where there are any."""
+        """Adds the inputs, and gives `colour`, and `place`, `shape` and `tokens` where there are any."""
         spec = self.spec
         planes = graph(
             "Transpose",
@@ -165,6 +166,10 @@ class Encoder:
             features[name] = graph.inline(self.backbone, self._resized(graph, picture, self.backbone_size))
             if name in self.reductions:
                 features[name] = graph("Gemm", features[name], *self.reductions[name])
+        if self.place_weight:
+            cells = np.indices(self.grid).reshape(2, -1).T
+            places = (cells - cells.mean(0)) * self.place_weight / len(cells) ** 0.5
+            features["place"] = graph.exact(places.astype(np.float16).astype(np.float32))  # as training stores them
         if self.transformer:
             height, width = (TOKEN * self.tiles * count for count in self.tile_tokens)
             features["tokens"] = graph.inline(self.transformer, self._resized(graph, colour, (height, width)))

@@ -37,9 +37,7 @@ class _LeanBlock(nn.Module):
         self.block = block
         pairs = (block.conv_pw, block.bn1), (block.conv_dw, block.bn2), (block.conv_pwl, block.bn3)
         # As arrays, so that their slices become constants of the graph.
-        self.arrays = [
-            [values.numpy(force=True) for values in fuse_conv_bn_eval(*pair).parameters()] for pair in pairs
-        ]
+        self.arrays = [[values.numpy(force=True) for values in fuse_conv_bn_eval(*pair).parameters()] for pair in pairs]
 
     def forward(self, maps: Tensor) -> Tensor:
         block, width = self.block, self.block.conv_dw.out_channels

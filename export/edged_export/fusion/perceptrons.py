@@ -17,12 +17,12 @@ from edged_export.fusion.networks import device
 
 Perceptron = nn.Sequential
 
-CRITIC_STEPS, MAPPER_STEPS = 1200, 400
+CRITIC_STEPS, MAPPER_STEPS = 1000, 400
 # Of each of the critic's batches.
 DEFECTS, HARDEST, ORDINARY = 128, 96, 288
 DROPOUT, DROPOUT_MASKS = 0.25, 4096
 LENGTH_SCALE = 0.25
-RATE = 3e-3
+RATE = 3.5e-3
 
 
 def fit_critic(good: Array, defects: Array, rng: np.random.Generator) -> Perceptron:
@@ -52,8 +52,9 @@ def fit_critic(good: Array, defects: Array, rng: np.random.Generator) -> Percept
 
 
 def freeze_critic(graph: Graph, critic: Perceptron, residuals: str, lengths: str) -> str:
+    """Never negative: a real defect that is unlike the synthetic ones must not be argued away."""
     rows = graph("Concat", residuals, graph("Unsqueeze", graph("Mul", lengths, LENGTH_SCALE), [1]), axis=1)
-    return graph("Reshape", freeze_perceptron(graph, critic, rows), [-1])
+    return graph("Softplus", graph("Reshape", freeze_perceptron(graph, critic, rows), [-1]))
 
 
 def fit_mapper(source: Array, target: Array, rng: np.random.Generator) -> Perceptron:

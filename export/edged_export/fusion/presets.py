@@ -17,6 +17,8 @@ class Preset:
     """Of the grid of patches, in the backbone's pixels."""
     colour_width: int
     geometry_width: int
+    place_weight: float
+    """What a step across the whole picture adds to the distance between two patches in the memory."""
     whiten: bool
     """Reduce features by whitened PCA; otherwise by a random projection, which keeps their distances."""
     bank_share: float
@@ -46,6 +48,7 @@ PRESETS = {
         stride=8,
         colour_width=384,
         geometry_width=384,
+        place_weight=0,
         whiten=False,
         bank_share=0.1,
         max_bank=40_000,
@@ -63,13 +66,14 @@ PRESETS = {
         backbone="mobilenetv3_large_100.ra_in1k",
         backbone_share=1,
         stride=16,
-        colour_width=128,
+        colour_width=126,
         geometry_width=64,
+        place_weight=18,
         whiten=True,
         bank_share=0.5,
-        max_bank=1536,
+        max_bank=2048,
         neighbours=16,
-        search_share=0.375,
+        search_share=0.36,
         critic=True,
         auxiliary="gaussian",
         folds=4,

@@ -1,6 +1,6 @@
 """Fits one product's branches, and maps good parts that they were not fitted on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,35 +12,25 @@ from edged.model.manifest import GraphName
 from edged.model.session import Session
 from edged.parallel import cores, ordered_map
 from edged_export.data.framing import choose_view
-from edged_export.data.samples import Samples
+from edged_export.data.samples import Samples, stack_outputs
 from edged_export.data.survey import Part
 from edged_export.freezing.graph import Graph
-from edged_export.fusion.branches import (
-    Branch,
-    CrossModal,
-    Features,
-    Gaussian,
-    Memory,
-    Residual,
-    Spoilt,
-    join,
-)
+from edged_export.fusion.branches import Branch, CrossModal, Gaussian, Residual
 from edged_export.fusion.dinomaly import Dinomaly
 from edged_export.fusion.encoders import Encoder
+from edged_export.fusion.features import Features, join
+from edged_export.fusion.memory import Memory
 from edged_export.fusion.networks import torch_threads
 from edged_export.fusion.presets import Preset
 from edged_export.fusion.rule import Maps
 from edged_export.fusion.selection import Selection
-from edged_export.fusion.spoiling import spoil
+from edged_export.fusion.spoiling import Spoilt
 from edged_export.options import Options
 from edged_export.progress import note, progress
 
 # Features are kept as float16 for this many parts and bytes at most. More good parts add little.
 MAX_PARTS, MAX_FEATURE_BYTES = 1000, 1_200_000_000
 REDUCTION_PATCHES = 30_000
-SPOILT_PER_PART, MIN_SPOILT, MAX_SPOILT = 3, 100, 700
-# A patch counts as defective when a synthetic defect changed it by this share.
-MIN_CHANGE = 0.015
 HELD_OUT_SHARE = 0.15
 
 Paths = dict[GraphName, list[Branch]]
@@ -63,7 +53,7 @@ class Product:
 
     def maps(self, path: GraphName, parts: Sequence[Part]) -> Maps:
         graph = Graph()
-        return _stack(
+        return stack_outputs(
             self.samples.map(Session(graph.serialise(self.freeze_maps(graph, path))), parts, "Mapping"),
             len(parts),
         )
@@ -91,24 +81,23 @@ def _fit_product(selection: Selection, preset: Preset, options: Options) -> Prod
         note(f"Fitting on {room} of the {len(good)} good pictures; the rest measure the false-reject rate")
         reviewed = sum(part.picture.split == "reviewed" for part in good)
         good = good[max(0, reviewed - room // 2) :][:room]  # leaving enough ordinary parts to calibrate on
-    features = _stack(samples.map(session, good, "Encoding"), len(good), np.float16)
-    spoilt = _spoil(samples, encoder, session, good, options.seed) if preset.critic else None
+    features = stack_outputs(samples.map(session, good, "Encoding"), len(good), np.float16)
+    spoilt = Spoilt.make(samples, encoder, session, good, options.seed) if preset.critic else None
 
     def fit(job: tuple[Array, np.random.Generator]) -> tuple[Paths, dict[GraphName, Maps]]:
         left_out, own_rng = job
         rows = np.setdiff1d(np.arange(len(good)), left_out)
         own = {name: values[rows] for name, values in features.items()}
-        paths = _fit_paths(own, spoilt and _restricted(spoilt, rows), encoder, preset, own_rng)
+        paths = _fit_paths(own, spoilt and spoilt.of_parts(rows), encoder, preset, own_rng)
         return paths, _map_features(paths, features, left_out) if len(left_out) else {}
 
     # Cross-fitting ends with a fit that leaves nothing out. The last fit is the one that ships.
     folds = _calibration_folds(good, preset)
     left_out = folds + [np.empty(0, int)] * (preset.folds > 1)
     at_once = max(1, MAX_FEATURE_BYTES // (2 * part_bytes * len(good)))  # each has its copy of the features
-    pieces = []
     fits = ordered_map(fit, zip(left_out, rng.spawn(len(left_out)), strict=True), at_most=at_once)
-    for paths, maps in progress(fits, "Fitting and calibrating", len(left_out)):  # noqa: B007
-        pieces += [maps] * bool(maps)
+    fitted, pieces = zip(*progress(fits, "Fitting and calibrating", len(left_out)), strict=True)
+    paths, pieces = fitted[-1], pieces[: len(folds)]
     one_part = {name: values[0].astype(np.float32) for name, values in features.items()}
     for memory in (branch for path in paths.values() for branch in path if isinstance(branch, Memory)):
         memory.bank.require_parity(join(one_part, memory.modalities))
@@ -154,43 +143,9 @@ def _map_features(paths: Paths, features: Features, rows: Array) -> dict[GraphNa
         ports = {name: graph.input(name, np.float32, values.shape[1:]) for name, values in features.items()}
         session = Session(graph.serialise(_freeze_branches(graph, branches, ports)))
         inputs = ({name: values[row].astype(np.float32) for name, values in features.items()} for row in rows)
-        found[path] = _stack(ordered_map(session, inputs), len(rows))
+        found[path] = stack_outputs(ordered_map(session, inputs), len(rows))
     return found
 
 
 def _freeze_branches(graph: Graph, branches: Sequence[Branch], features: dict[str, str]) -> dict[str, str]:
     return {name: value for branch in branches for name, value in branch.freeze(graph, features).items()}
-
-
-def _spoil(samples: Samples, encoder: Encoder, session: Session, good: Sequence[Part], seed: int) -> Spoilt:
-    def spoil_one(index: int) -> Features:
-        owner, rng = index % len(good), np.random.default_rng([seed, index])
-        sample, changes = spoil(samples.one(good[owner]), encoder.grid, encoder.tiles, 1 / encoder.slope_gain, rng)
-        changed = np.sum(list(changes.values()), axis=0) > MIN_CHANGE
-        rows = {name: values[changed] for name, values in session(sample).items() if name != "tokens"}
-        return rows | {
-            "owner": np.full(changed.sum(), owner),
-            "in_colour": changes["pixels"][changed] > MIN_CHANGE,
-        }
-
-    count = max(10, min(MAX_SPOILT, max(MIN_SPOILT, SPOILT_PER_PART * len(good))) // encoder.tiles**2)
-    pieces = list(progress(ordered_map(spoil_one, range(count)), "Making synthetic defects", count))
-    joined = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
-    return Spoilt(owners=joined.pop("owner"), colour_changed=joined.pop("in_colour"), features=joined)
-
-
-def _restricted(spoilt: Spoilt, rows: Array) -> Spoilt:
-    """Only the patches of the parts at `rows` (sorted), with their owners numbered as in that subset."""
-    kept = np.isin(spoilt.owners, rows)
-    features = {name: values[kept] for name, values in spoilt.features.items()}
-    return Spoilt(features, np.searchsorted(rows, spoilt.owners[kept]), spoilt.colour_changed[kept])
-
-
-def _stack(outputs: Iterable[dict[str, Array]], count: int, dtype: type[np.floating] = np.float32) -> dict[str, Array]:
-    stacked: dict[str, Array] = {}
-    for row, values in enumerate(outputs):
-        for name, value in values.items():
-            if name not in stacked:
-                stacked[name] = np.empty((count, *value.shape), dtype)
-            stacked[name][row] = value
-    return stacked

@@ -10,12 +10,15 @@ from scipy.stats import median_abs_deviation
 
 from edged.arrays import Array
 from edged.model.inspector import BRANCH
+from edged_export import thresholds
 from edged_export.freezing.graph import Graph
 from edged_export.fusion.presets import Preset
 
 GAMMA, ALPHA, TAU = 0.6, 0.15, 1.0
 # A picture's score is the mean of this share of its map, the highest values. With tiles, of one tile's.
 TOP_SHARE = 0.005
+# The memory's map has been evened out by its points' usual distances, so the auxiliary may be this much noisier.
+AUXILIARY_ALLOWANCE = 1.25
 
 Maps = dict[str, Array]
 """Raw maps [parts, patches] by name: `memory`, `auxiliary`, and perhaps `critic` and `cross`."""
@@ -58,13 +61,16 @@ class Rule:
             values = np.concatenate([maps.max(1) if peaks else maps.ravel() for maps in own])
             if name == "cross":
                 centre, scale = np.median(values), median_abs_deviation(values, scale="normal")
+            elif peaks:
+                centre, scale = thresholds.median_and_spread(values)
             else:
-                centre, scale = np.median(values) if peaks else values.mean(), values.std()
+                centre, scale = values.mean(), values.std()
             # A handful of parts can agree by chance, which must not make one map drown the others.
             statistics[name] = float(centre), max(float(scale), 0.25 * float(own[0].std()), 1e-6)
         order = ["memory", "auxiliary"]
-        if preset.choose_base:
-            order.sort(key=lambda name: _noisiness(products[0][name]))
+        memory, auxiliary = (_noisiness(products[0][name]) for name in order)
+        if preset.choose_base and auxiliary < AUXILIARY_ALLOWANCE * memory:
+            order.reverse()
         return cls(statistics, confidence, top, *order)
 
     def branches(self, maps: Maps) -> Maps:

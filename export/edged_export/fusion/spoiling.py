@@ -1,108 +1,50 @@
-"""Synthetic defects on good samples: scratches, stains, misplaced material and dents."""
+"""What the critic learns defects from: the features of patches that a synthetic defect changed."""
 
-import cv2
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
 from edged.arrays import Array
-from edged.model.view import Sample
+from edged.model.session import Session
+from edged.parallel import ordered_map
+from edged_export.data.samples import Samples
+from edged_export.data.survey import Part
+from edged_export.fusion.encoders import Encoder
+from edged_export.fusion.features import Features
+from edged_export.fusion.synthetic_defects import spoil
+from edged_export.progress import progress
 
-DEFECTS_PER_TILE = 5
-DETAIL_CELLS = 48
-
-
-def spoil(
-    sample: Sample, grid: tuple[int, int], tiles: int, slope: float, rng: np.random.Generator
-) -> tuple[Sample, dict[str, Array]]:
-    """A spoilt copy, and how much each patch changed in each of its ports.
-
-    `slope` is the product's typical change of height from one pixel to the next.
-    """
-    spoilt = {name: array.astype(np.float32) for name, array in sample.items()}
-    grey = _channel_mean(spoilt["pixels"])
-    places = _places(grey, 2 * DEFECTS_PER_TILE * tiles**2, rng)
-    for centre, elsewhere in zip(places[::2], places[1::2], strict=True):
-        radius, scratch = np.exp(rng.uniform(np.log(3), np.log(36))), rng.random() < 1 / 3
-        low = np.maximum(centre - 2 * radius - 12, 0).astype(int)
-        window = np.s_[low[1] : int(centre[1] + 2 * radius + 12), low[0] : int(centre[0] + 2 * radius + 12)]
-        mask = _outline(grey[window].shape, centre - low, radius, scratch, rng)
-        kind = "stain" if scratch else rng.choice(["stain", "rough", "foreign", "bent"])
-        # With geometry a defect may show in colour, in shape, or in both.
-        shows_in = list(sample) if len(sample) == 1 else [["pixels"], ["geometry"], list(sample)][rng.integers(3)]
-        if kind in ("foreign", "bent"):
-            turn = cv2.getRotationMatrix2D(
-                tuple(centre), rng.uniform(-180, 180) if kind == "foreign" else rng.normal(0, 20), 1
-            )
-            turn[:, 2] += (turn[:, :2] @ (centre - elsewhere) if kind == "foreign" else rng.normal(0, 5, 2)) - low
-        for name in shows_in:
-            target = np.atleast_3d(spoilt[name])[window]
-            if name == "geometry" and kind != "bent":
-                soft = cv2.GaussianBlur(mask, (0, 0), 0.5 if scratch else radius * 0.2)
-                target += (
-                    rng.choice([-1, -1, 1])
-                    * rng.uniform(0.3, 1.5)
-                    * slope
-                    * (3 if scratch else radius)
-                    * soft[..., None]
-                )
-                continue
-            if kind in ("foreign", "bent"):
-                filling = cv2.warpAffine(sample[name], turn, mask.shape[::-1], borderMode=cv2.BORDER_REFLECT).reshape(
-                    target.shape
-                )
-            else:
-                filling = _tinted(target, kind == "rough", rng)
-            target += mask[..., None] * (filling - target)
-    spoilt["pixels"] = spoilt["pixels"].round().astype(np.uint8)
-    difference = cv2.absdiff(spoilt["pixels"], sample["pixels"]).astype(np.float32)
-    changes = {"pixels": _channel_mean(difference) / (cv2.blur(grey, (15, 15)) + 20)}
-    if "geometry" in sample:
-        changes["geometry"] = 0.1 * np.minimum(np.abs(spoilt["geometry"] - sample["geometry"]) / (3 * slope), 3)
-    return spoilt, {
-        name: cv2.resize(change, grid[::-1], interpolation=cv2.INTER_AREA).ravel() for name, change in changes.items()
-    }
+SPOILT_PER_PART, MIN_SPOILT, MAX_SPOILT = 2, 100, 600
+# A patch counts as defective when a synthetic defect changed it by this share.
+MIN_CHANGE = 0.015
 
 
-def _channel_mean(pixels: Array) -> Array:
-    channels = np.atleast_3d(pixels).shape[2]
-    return cv2.transform(pixels, np.full((1, channels), 1 / channels))
+@dataclass(frozen=True)
+class Spoilt:
+    features: Features
+    """[patches, width]"""
+    owners: Array
+    """The part that each patch came from."""
+    colour_changed: Array
 
+    @classmethod
+    def make(cls, samples: Samples, encoder: Encoder, session: Session, good: Sequence[Part], seed: int) -> Self:
+        def spoil_one(index: int) -> Features:
+            owner, rng = index % len(good), np.random.default_rng([seed, index])
+            sample, changes = spoil(samples.one(good[owner]), encoder.grid, encoder.tiles, 1 / encoder.slope_gain, rng)
+            changed = np.sum(list(changes.values()), axis=0) > MIN_CHANGE
+            rows = {name: values[changed] for name, values in session(sample).items() if name != "tokens"}
+            return rows | {"owner": np.full(changed.sum(), owner), "colour?": changes["pixels"][changed] > MIN_CHANGE}
 
-def _places(grey: Array, count: int, rng: np.random.Generator) -> Array:
-    """(x, y) pairs, mostly where there is detail: on the part, not on the background."""
-    small = cv2.resize(grey, (DETAIL_CELLS, DETAIL_CELLS), interpolation=cv2.INTER_AREA)
-    detail = cv2.blur(np.abs(cv2.Laplacian(small, -1)), (3, 3)).ravel().astype(np.float64)
-    odds = detail + 0.1 * detail.mean() + 1e-6
-    rows, columns = np.divmod(rng.choice(len(odds), count, p=odds / odds.sum()), DETAIL_CELLS)
-    return np.asarray((np.stack([columns, rows], axis=1) + rng.random((count, 2))) * grey.shape[::-1] / DETAIL_CELLS)
+        count = max(10, min(MAX_SPOILT, max(MIN_SPOILT, SPOILT_PER_PART * len(good))) // encoder.tiles**2)
+        pieces = list(progress(ordered_map(spoil_one, range(count)), "Making synthetic defects", count))
+        joined = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+        return cls(owners=joined.pop("owner"), colour_changed=joined.pop("colour?"), features=joined)
 
-
-def _outline(shape: tuple[int, ...], centre: Array, radius: float, scratch: bool, rng: np.random.Generator) -> Array:
-    mask = np.zeros(shape, np.uint8)
-    heading = rng.uniform(0, 2 * np.pi)
-    if scratch:
-        path = np.cumsum(np.exp(1j * (heading + np.cumsum(rng.normal(0, 0.3, 6))))) * (radius + 6) * 0.45
-        points = path - path.mean()
-    else:
-        angles = np.arange(8) * np.pi / 4
-        points = (
-            (np.cos(angles) + 1j * np.sin(angles) * rng.uniform(0.3, 1))
-            * rng.uniform(0.5, 1.2, 8)
-            * radius
-            * np.exp(1j * heading)
-        )
-    corners = (centre + np.stack([points.real, points.imag], axis=1)).astype(np.int32)
-    if scratch:
-        cv2.polylines(mask, [corners], False, (255,), int(rng.integers(1, 4)), cv2.LINE_AA)
-    else:
-        cv2.fillPoly(mask, [corners], (255,), cv2.LINE_AA)
-    softness = rng.uniform(0.4, 1) if scratch or rng.random() < 0.5 else radius * 0.2 + 0.4
-    return cv2.GaussianBlur(mask.astype(np.float32) / 255, (0, 0), softness)
-
-
-def _tinted(pixels: Array, rough: bool, rng: np.random.Generator) -> Array:
-    height, width, channels = pixels.shape
-    gain = np.exp(
-        rng.choice([-1, -1, 1]) * rng.uniform(0.15, 0.9) + rng.normal(0, 0.2, channels) * (rng.random() < 0.25)
-    )
-    grain = cv2.resize(rng.normal(0, rng.uniform(0, 0.25), (height // 4 + 1, width // 4 + 1)), (width, height))
-    return np.asarray(np.clip(pixels * gain * (1 + rough * grain[..., None]), 0, 255))
+    def of_parts(self, rows: Array) -> Self:
+        """Only the patches of the parts at `rows` (sorted), with their owners numbered as in that subset."""
+        kept = np.isin(self.owners, rows)
+        features = {name: values[kept] for name, values in self.features.items()}
+        return type(self)(features, np.searchsorted(rows, self.owners[kept]), self.colour_changed[kept])

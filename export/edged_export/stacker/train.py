@@ -15,7 +15,7 @@ from edged.model.inspector import BRANCH
 from edged.model.session import Session
 from edged_export import thresholds
 from edged_export.data.framing import choose_view
-from edged_export.data.samples import Samples
+from edged_export.data.samples import Samples, stack_outputs
 from edged_export.data.survey import Part
 from edged_export.freezing.graph import Graph
 from edged_export.freezing.model_file import FrozenGraph, Trained, require_parity
@@ -104,12 +104,8 @@ def _tabulate(products: Sequence[Sequence[Part]], samples: Samples, preset: Pres
     graph = Graph()
     values = freeze_features(graph, samples.view.spec, preset)
     session = Session(graph.serialise({name: values[name] for name in BRANCHES + ("cells",) * preset.novelty}))
-    features: dict[str, Array] = {}
-    for row, outputs in enumerate(samples.map(session, parts, "Scattering")):
-        for name, value in outputs.items():
-            if name not in features:
-                features[name] = np.empty((len(parts), *value.squeeze().shape), np.float32)
-            features[name][row] = value
+    features = stack_outputs(samples.map(session, parts, "Scattering"), len(parts))
+    features |= {branch: features[branch][:, 0] for branch in BRANCHES}
     defective = np.array([part.defective for part in parts])
     product = np.repeat(np.arange(len(products)), [len(one) for one in products])
     # Dealing out in order of label, product and kind stratifies by all three.
