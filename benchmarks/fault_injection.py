@@ -12,7 +12,6 @@ import random
 import resource
 import signal
 import sqlite3
-import sys
 import tempfile
 import threading
 import time
@@ -25,14 +24,13 @@ from benchmarks.common import small_stacker
 from tests.rig.cameras import capture_processes, replay_pipeline
 from tests.rig.mqtt import Mosquitto, Subscriber
 from tests.rig.parts import write_series
-from tests.rig.processes import Daemon, score, wait_for
+from tests.rig.processes import Daemon, patched, score, wait_for
 
 FILES, FAULTS, TRIGGER_PERIOD_S = 100_000, 105, 0.05
 # The real daemon, with two additions. SIGUSR1 steps the wall clock that it sees, and each accepted
 # trigger and each verdict is noted in a pipe, which no fault touches, to check the broker's record against.
 WITNESSED = """
 import itertools, json, os, signal, sys, time
-from edged.cli import main
 from edged.outputs.outbox import Outbox
 witness, offset, real, commit = os.open(sys.argv[-1] + ".witness", os.O_WRONLY), [0], time.time, Outbox.commit
 steps = itertools.cycle([-3600, 400 * 86400, 0])
@@ -47,7 +45,6 @@ def witnessed(self, messages=(), facts=None):
         os.write(witness, json.dumps([kind, brief]).encode() + b"\\n")
     return added
 Outbox.commit = witnessed
-main()
 """
 
 
@@ -126,7 +123,7 @@ def faults(_data):
         broker = stack.enter_context(Mosquitto(work, "allow_anonymous true", "max_queued_messages 0", *keeping).start())
         hear = stack.enter_context(Subscriber(broker.port, session="audit"))
         daemon = stack.enter_context(
-            Daemon(work, broker.port, stations, [sys.executable, "-c", WITNESSED], mqtt={"keepalive_s": 1}).start()
+            Daemon(work, broker.port, stations, patched(WITNESSED), mqtt={"keepalive_s": 1}).start()
         )
         threading.Thread(target=_trigger, args=[hear, stop], daemon=True).start()
 

@@ -16,7 +16,8 @@ def read_bytes(path: Path, limit: int) -> bytes:
             raise BadInput("not a regular file")
         if status.st_size > limit:
             raise BadInput(f"the file has {status.st_size:,} bytes; the limit is {limit:,}")
-        return path.read_bytes()
+        with path.open("rb", buffering=0) as file:
+            return file.readall()
     except OSError as error:
         raise BadInput(f"cannot read the file: {error.strerror}") from None
 

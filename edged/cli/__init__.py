@@ -40,3 +40,5 @@ def main() -> None:
     except (EdgedError, OSError) as error:
         click.echo(f"edged: {error}", err=True)
         sys.exit(getattr(error, "exit_status", 1))
+    except MemoryError:
+        sys.exit("edged: out of memory")

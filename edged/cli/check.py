@@ -1,6 +1,7 @@
 """`edged check`"""
 
 import contextlib
+import os
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -10,17 +11,18 @@ from pathlib import Path
 import click
 
 from edged.config.loading import load_config
-from edged.config.schema import LineConfig, StationConfig
+from edged.config.schema import DEFAULT_RECIPE, LineConfig, StationConfig
 from edged.config.source import Source
 from edged.errors import BadInput, EdgedError
 from edged.model.inspector import Inspector
 from edged.outputs.mqtt_client import Connector
+from edged.outputs.outbox import stored_facts
 from edged.pictures.finding import find_geometry, find_pictures
 from edged.pictures.frame import Frame
 from edged.pictures.reading import read_frame
 from edged.sources.camera import connect
 from edged.sources.shot import CameraError
-from edged.stations.recipes import load_recipe
+from edged.stations.recipes import chosen_recipe, load_recipe
 from edged.web.access import read_token
 
 
@@ -48,8 +50,10 @@ def _trials(line: LineConfig) -> Iterator[tuple[str, Callable[[], str]]]:
     for name, station in line.stations.items():
         loaded: list[Inspector] = []
         for recipe in station.models:
-            key = "model" if recipe == next(iter(station.models)) else f"recipes.{recipe}"
+            key = "model" if recipe == DEFAULT_RECIPE else f"recipes.{recipe}"
             yield f"stations.{name}.{key}", partial(_try_model, station, recipe, loaded)
+        if os.access(line.outbox_file, os.R_OK):
+            yield f"stations.{name}.recipes", partial(_try_chosen_recipe, line, name)
         yield f"stations.{name}.source", partial(_try_source, station.source, station, loaded)
         if station.geometry_source:
             yield (
@@ -62,6 +66,11 @@ def _trials(line: LineConfig) -> Iterator[tuple[str, Callable[[], str]]]:
 def _try_model(station: StationConfig, recipe: str, loaded: list[Inspector]) -> str:
     loaded.append(inspector := load_recipe(station, recipe).inspector)
     return f"{inspector.identity}, {inspector.manifest.method}; its probes agree"
+
+
+def _try_chosen_recipe(line: LineConfig, station: str) -> str:
+    name = chosen_recipe(station, line.stations[station], partial(stored_facts, line.outbox_file))
+    return f"the station starts with {name}"
 
 
 def _try_source(source: Source, station: StationConfig, inspectors: list[Inspector]) -> str:

@@ -221,6 +221,10 @@ class LineConfig(BaseSettings):
     stations: dict[Name, StationConfig] = Field(min_length=1, max_length=64)
 
     @property
+    def outbox_file(self) -> Path:
+        return self.state_dir / "outbox.db"
+
+    @property
     def evidence_dir(self) -> Path:
         return self.state_dir / "evidence"
 

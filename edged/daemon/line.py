@@ -39,7 +39,7 @@ class Line:
         self.stations: dict[str, Station] = {}
         self.token: str | None = None
         metrics = Metrics()
-        outbox = Outbox(config.state_dir / "outbox.db", config.outbox, metrics)
+        outbox = Outbox(config.outbox_file, config.outbox, metrics)
         mqtt = MqttLink(config.line, Connector(config.mqtt), outbox, metrics, self._on_request)
         evidence = EvidenceKeeper(EvidenceStore(config.evidence_dir), config.evidence, metrics)
         self.outputs = Outputs(metrics, outbox, mqtt, evidence)

@@ -12,7 +12,7 @@ from pathlib import Path
 from edged.config.loading import load_config
 from edged.daemon import systemd
 from edged.daemon.line import Line, running
-from edged.stations.recipes import release_freed_memory
+from edged.memory import release_freed_memory
 
 log = logging.getLogger(__name__)
 

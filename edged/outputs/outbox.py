@@ -11,7 +11,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ SCHEMA = """
 CREATE TABLE messages (id INTEGER PRIMARY KEY, created REAL, topic TEXT, payload TEXT);
 CREATE TABLE facts (station TEXT, kind TEXT, key TEXT, value TEXT, PRIMARY KEY (station, kind, key)) WITHOUT ROWID
 """
+SELECT_FACTS = "SELECT key, value FROM facts WHERE station = ? AND kind = ?"
 MAX_UNSAVED = 20_000
 TRIM_BATCH = CHECKPOINT_EVERY = 1000
 # While the disk refuses, facts that come and go need never be written, and settings are never let go.
@@ -47,6 +48,15 @@ class Fact(NamedTuple):
 
 Facts = Mapping[Fact, object]
 """A value of None forgets the fact."""
+FactReader = Callable[[str, str], dict[str, Any]]
+"""From a station and a kind to the values by key."""
+
+
+def stored_facts(path: Path, station: str, kind: str) -> dict[str, Any]:
+    """For a look from outside the daemon, which changes nothing. A file that cannot be read has none."""
+    # Even a reader would leave a log behind, under its own user, if there is none yet.
+    options = "mode=ro" if os.access(f"{path}-wal", os.F_OK) else "immutable=1"
+    return _decoded(_read_apart(path, options, SELECT_FACTS, station, kind))
 
 
 class Outbox:
@@ -110,8 +120,7 @@ class Outbox:
 
     def facts(self, station: str, kind: str) -> dict[str, Any]:
         with self._lock:
-            rows = self._read("SELECT key, value FROM facts WHERE station = ? AND kind = ?", station, kind)
-            found = {json.loads(key): json.loads(value) for key, value in rows}
+            found = _decoded(self._read(SELECT_FACTS, station, kind))
             found |= {fact.key: value for fact, value in self._unsaved_facts.items() if fact[:2] == (station, kind)}
             return {key: value for key, value in found.items() if value is not None}
 
@@ -127,7 +136,7 @@ class Outbox:
                 os.fdatasync(journal.fileno())
             if self._commits > CHECKPOINT_EVERY or self.problem:
                 self._commits = 0
-                with contextlib.closing(self._connect("mode=rw")) as own:
+                with contextlib.closing(_connect(self._path, "mode=rw")) as own:
                     own.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def close(self) -> None:
@@ -197,17 +206,12 @@ class Outbox:
         self._epoch += max(0, created - self.now())
         return connection
 
-    def _connect(self, options: str) -> sqlite3.Connection:
-        return sqlite3.connect(f"{self._path.absolute().as_uri()}?{options}", uri=True, timeout=0)
-
     def _read(self, query: str, *arguments: object) -> list[Any]:
         """A disk that is full or read-only at start-up can still be read."""
+        if self._connection is None:
+            return _read_apart(self._path, "immutable=1", query, *arguments)
         with contextlib.suppress(sqlite3.Error):
-            if self._connection:
-                return self._connection.execute(query, arguments).fetchall()
-            with contextlib.closing(self._connect("immutable=1")) as frozen:
-                require_version(frozen, self._path, FORMAT_VERSION)
-                return frozen.execute(query, arguments).fetchall()
+            return self._connection.execute(query, arguments).fetchall()
         return []
 
     def _trim(self) -> bool:
@@ -231,3 +235,18 @@ class Outbox:
     def _drop(self, reason: str, count: int) -> None:
         log.error("The outbox is dropping undelivered messages (limit: %s)", reason)
         self._metrics.outbox_dropped.labels(reason).inc(count)
+
+
+def _connect(path: Path, options: str) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?{options}", uri=True, timeout=0)
+
+
+def _read_apart(path: Path, options: str, query: str, *arguments: object) -> list[Any]:
+    with contextlib.suppress(sqlite3.Error), contextlib.closing(_connect(path, options)) as connection:
+        require_version(connection, path, FORMAT_VERSION)
+        return connection.execute(query, arguments).fetchall()
+    return []
+
+
+def _decoded(facts: list[tuple[str, str]]) -> dict[str, Any]:
+    return {json.loads(key): json.loads(value) for key, value in facts}

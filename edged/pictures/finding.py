@@ -9,6 +9,8 @@ from edged.errors import BadInput
 
 MAX_NESTING = 32
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".pnm", ".pbm", ".pgm", ".ppm")
+# Formats that are not promised. Such a file is tried, and named if it fails, so that no part goes unmentioned.
+OTHER_PICTURE_SUFFIXES = (".gif", ".heic", ".heif", ".avif", ".jp2", ".jxl")
 SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]|BM.{4}\0{4}|RIFF.{4}WEBP|P[1-6]\s", re.DOTALL)
 SIDECAR_SUFFIXES = (".txt", ".json", ".xml", ".csv", ".yaml", ".log", ".md", ".ini", ".db")
 UNFINISHED_SUFFIXES = (".tmp", ".part", ".partial", ".filepart", ".crdownload", "~")
@@ -78,7 +80,7 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
 def _is_picture(file: os.DirEntry[str]) -> bool:
     """True by content, or by name so that a damaged picture is reported and not passed over."""
     name = file.name.lower()
-    if name.endswith(PICTURE_SUFFIXES):
+    if name.endswith(PICTURE_SUFFIXES) or name.endswith(OTHER_PICTURE_SUFFIXES):
         return True
     try:
         if name.endswith(SIDECAR_SUFFIXES) or not file.is_file():

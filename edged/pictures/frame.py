@@ -5,7 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edged import MAX_PIXELS
 from edged.arrays import Array
+from edged.errors import BadInput
+
+TOO_LARGE = f"the picture is over the limit of {MAX_PIXELS:,} pixels"
+
+
+def require_within_limit(pixels: int) -> None:
+    if pixels > MAX_PIXELS:
+        raise BadInput(TOO_LARGE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,7 +22,7 @@ class Frame:
     pixels: Array
     """uint8 or uint16, [height, width] or [height, width, 3] in BGR order."""
     depth: Array | None = None
-    """[height, width], 0 where the sensor saw nothing: uint16 from a depth picture, float32 from XYZ."""
+    """[height, width], 0 where the sensor saw nothing: uint16 from a depth picture, float32 from XYZ or float depth."""
 
     @property
     def size(self) -> tuple[int, int]:

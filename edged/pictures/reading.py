@@ -1,23 +1,21 @@
 """Picture and geometry files, read whole or refused."""
 
-import io
-import logging
 import math
+import struct
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from edged import MAX_PIXELS
 from edged.arrays import Array
 from edged.errors import BadInput, naming
 from edged.files import read_bytes
-from edged.pictures.frame import Frame
+from edged.pictures.frame import TOO_LARGE, Frame, require_within_limit
 
 MAX_FILE_BYTES = 1_000_000_000
 JPEG_END = b"\xff\xd9"
-
-logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+TIFF_STARTS = (b"II", b"MM")
+PNG_START, PNG_SIZE = b"\x89PNG", struct.Struct(">16xII")
 
 
 def read_frame(picture: Path, geometry: Path | None = None) -> Frame:
@@ -32,22 +30,23 @@ def read_pixels(path: Path) -> Array:
 
 def decode_pixels(data: bytes) -> Array:
     """Grey or BGR, 8 or 16 bits, upright by its EXIF tag, without alpha or palette."""
-    if not data:
-        raise BadInput("the file is empty")
-    pixels = _decode(data)
-    if pixels is None or (data.startswith(b"\xff\xd8") and _jpeg_is_short(data, pixels)):
-        raise BadInput("not a whole PNG, JPEG, TIFF, BMP, WebP or PNM picture")
+    pixels = _decode_whole(data)
     if pixels.dtype not in (np.uint8, np.uint16):
         raise BadInput(f"the picture has {pixels.dtype} pixels; 8 or 16 bits without sign are needed")
     return pixels
 
 
 def read_depth(path: Path) -> Array:
+    data = read_bytes(path, MAX_FILE_BYTES)
     if path.suffix.lower() != ".png" and path.parent.name.lower() != "depth":
-        return _z_of_scan(read_bytes(path, MAX_FILE_BYTES))
-    depth = as_depth(read_pixels(path))
+        from edged.pictures import tiff
+
+        return _with_holes_as_zero(tiff.z_of_scan(data))
+    depth = _decode_whole(data)
+    if depth.ndim == 2 and depth.dtype.kind == "f":
+        return _with_holes_as_zero(depth)
     ranges = path.with_name(path.name.replace("_depth.png", "_info_depth.yaml"))
-    return _in_metres(depth, ranges) if ranges != path and ranges.exists() else depth
+    return _in_metres(as_depth(depth), ranges) if ranges != path and ranges.exists() else as_depth(depth)
 
 
 def as_depth(pixels: Array) -> Array:
@@ -56,12 +55,31 @@ def as_depth(pixels: Array) -> Array:
     return pixels
 
 
+def _decode_whole(data: bytes) -> Array:
+    if not data:
+        raise BadInput("the file is empty")
+    if data.startswith(TIFF_STARTS):
+        from edged.pictures import tiff
+
+        pixels = tiff.decode_picture(data, _decode)
+    else:
+        pixels = _decode(data)
+    if pixels is None or (data.startswith(b"\xff\xd8") and _jpeg_is_short(data, pixels)):
+        raise BadInput("not a whole PNG, JPEG, TIFF, BMP, WebP or PNM picture")
+    return pixels
+
+
 def _decode(data: bytes) -> Array | None:
+    # Past a million pixels a side libpng gives up before OpenCV can name the limit.
+    if data.startswith(PNG_START) and len(data) > PNG_SIZE.size:
+        require_within_limit(math.prod(PNG_SIZE.unpack_from(data)))
     try:
         return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     except cv2.error as error:
         if "CV_IO_MAX_IMAGE" in str(error):
-            raise BadInput(f"the picture is over the limit of {MAX_PIXELS:,} pixels") from None
+            raise BadInput(TOO_LARGE) from None
+        if error.code == cv2.Error.StsNoMem:
+            raise BadInput("the picture does not fit in this PC's free memory") from None
         return None
 
 
@@ -77,23 +95,8 @@ def _jpeg_is_short(data: bytes, pixels: Array) -> bool:
     return longer is None or not np.array_equal(longer, pixels)
 
 
-def _z_of_scan(data: bytes) -> Array:
-    import tifffile  # slow to import, and few lines have scans
-
-    try:
-        with tifffile.TiffFile(io.BytesIO(data)) as file:
-            shape = file.series[0].shape
-            if len(shape) != 3 or 3 not in (shape[0], shape[2]):
-                raise BadInput(f"an XYZ scan must have three channels; this has the shape {shape}")
-            if math.prod(shape) > 3 * MAX_PIXELS:
-                raise BadInput(f"the scan is over the limit of {MAX_PIXELS:,} points")
-            scan = file.series[0].asarray()
-            z = (scan[..., 2] if shape[2] == 3 else scan[2]).astype(np.float32)
-    except BadInput:
-        raise
-    except Exception as error:  # tifffile raises whatever a damaged file leads it to
-        raise BadInput(f"not a whole XYZ TIFF ({error})") from None
-    return np.asarray(np.nan_to_num(z, nan=0, posinf=0, neginf=0))
+def _with_holes_as_zero(z: Array) -> Array:
+    return np.asarray(np.nan_to_num(z.astype(np.float32), nan=0, posinf=0, neginf=0))
 
 
 def _in_metres(depth: Array, ranges: Path) -> Array:

@@ -28,11 +28,9 @@ def write_frame(folder: Path, name: str, frame: Frame) -> list[Path]:
     if frame.depth.dtype == np.uint16:
         geometry = write_picture(folder / "depth" / f"{name}.png", frame.depth)
     else:
-        import tifffile
+        from edged.pictures import tiff
 
         geometry = folder / "xyz" / f"{name}.tiff"
-        unused = np.zeros_like(frame.depth)
         with replacing(geometry) as partial:
-            scan = np.dstack([unused, unused, frame.depth])
-            tifffile.imwrite(partial, scan, photometric="rgb", compression="zlib")
+            tiff.write_scan(partial, frame.depth)
     return [write_picture(folder / "rgb" / f"{name}.png", frame.pixels), geometry]

@@ -1,5 +1,6 @@
 """Has a file finished arriving? Nothing tells us, so it is judged by whether it decodes and keeps still."""
 
+import os
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -20,7 +21,7 @@ State = tuple[int, int] | None
 
 def state_of(path: Path | str) -> State:
     try:
-        status = Path(path).stat()
+        status = os.stat(path)  # noqa: PTH116 (no Path is made, since this runs several times a part)
     except OSError:
         return None
     return status.st_ctime_ns, status.st_size
@@ -28,6 +29,18 @@ def state_of(path: Path | str) -> State:
 
 def age_of(state: State) -> float:
     return abs(time.time() - (state[0] / 1e9 if state else 0))
+
+
+def has_gap(path: Path) -> bool:
+    """Windows sets a copy's full length first. A BMP decodes all along, black where nothing has come yet."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            return os.lseek(descriptor, 0, os.SEEK_HOLE) < os.fstat(descriptor).st_size
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return False
 
 
 class Arrivals:
@@ -43,10 +56,13 @@ class Arrivals:
         states = [state_of(file) for file in files]
         # A share's clock may be far from ours, so only our own watching is reason to give up on a file.
         watched = min(map(self._watch, files, states))
-        if max(watched, min(map(age_of, states))) < STILL_S:
+        still = max(watched, min(map(age_of, states)))
+        if still < STILL_S:
             return None
-        if (self._unreadable == states and watched < GIVE_UP_S) or (
-            geometry and not partner and watched < self._geometry_wait
+        if (
+            (self._unreadable == states and watched < GIVE_UP_S)
+            or (still < GIVE_UP_S and any(map(has_gap, files)))
+            or (geometry and not partner and watched < self._geometry_wait)
         ):
             for name, _ in zip(behind, range(MAX_WATCHED), strict=False):  # so that their waits run together
                 if Path(name) not in self._watched:

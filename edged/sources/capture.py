@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from edged import MAX_PIXELS
 from edged.arrays import Array
 from edged.errors import BadInput
+from edged.pictures.frame import require_within_limit
 from edged.sources.handover import Channel
 from edged.sources.readers import aravis, gstreamer, opencv, recording
 from edged.sources.shot import Shot
@@ -51,8 +51,7 @@ def _capture(channel: Channel, order: dict[str, Any]) -> None:
         number = shot.number
         if shot.frame is not None:
             pixels = shot.frame.pixels
-            if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
-                raise BadInput(f"its frames are over the limit of {MAX_PIXELS:,} pixels")
+            require_within_limit(pixels.shape[0] * pixels.shape[1])
             first, repeated, previous = previous is None, _same(pixels, previous), pixels
             # Only the second frame shows that the first was not left over from a freeze.
             if order["refuse_repeats"] and first and not order["every_frame_is_a_part"]:

@@ -19,7 +19,7 @@ GEOMETRY_WAIT_S = 1.0
 
 
 class Arrived(NamedTuple):
-    name: str
+    path: Path
     changed: int
     shot: Shot
 
@@ -50,13 +50,15 @@ class WatchedFolder:
             self._scan()
         if (early := self._due - time.monotonic()) > 0 and (self._stop.wait(min(early, 0.1)) or early > 0.1):
             return None
-        if not self._waiting or not (read := self._arrivals.read(Path(self._waiting[0]), geometry, self._waiting)):
+        if not self._waiting or not (
+            read := self._arrivals.read(path := Path(self._waiting[0]), geometry, self._waiting)
+        ):
             self._stop.wait(POLL_S)
             return None
         shot, state = read
-        arrived = Arrived(self._waiting.popleft(), state[0] if state else 0, shot)
+        name, arrived = self._waiting.popleft(), Arrived(path, state[0] if state else 0, shot)
         if not self._config.loop:
-            self._judged[arrived.name] = arrived.changed
+            self._judged[name] = arrived.changed
         if self._config.fps:
             self._due = max(self._due + 1 / self._config.fps, shot.captured + 0.5 / self._config.fps)
         return arrived

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from edged.config.schema import StationConfig
 from edged.errors import BadInput
@@ -16,8 +15,8 @@ from edged.sources.camera import Camera, is_paced
 from edged.sources.folder import WatchedFolder
 from edged.sources.pairing import DepthBuffer
 from edged.sources.shot import Shot
-from edged.stations.part import LATE, Part
-from edged.stations.triggers import Workplace, make_trigger
+from edged.stations.part import Part
+from edged.stations.triggers import Requested, Workplace, make_trigger
 
 WAIT_S = 0.1
 OnStatus = Callable[[str, str | None], None]
@@ -26,9 +25,11 @@ OnStatus = Callable[[str, str | None], None]
 
 class CameraIntake:
     def __init__(self, config: StationConfig, place: Workplace, on_status: OnStatus) -> None:
-        self.trigger = make_trigger(place, config)
+        self._trigger = trigger = make_trigger(place, config)
+        self.requested = trigger if isinstance(trigger, Requested) else None
+        """Where triggers go, if the station takes any."""
         self._stop = threading.Event()
-        on_shot = self.trigger.on_shot if is_paced(config.source, config) else self._wait_for_model
+        on_shot = self._trigger.on_shot if is_paced(config.source, config) else self._wait_for_model
         self.cameras = {"source": Camera(config.source, config, on_shot, partial(on_status, "source"))}
         self._depth = None
         if config.geometry_source:
@@ -46,7 +47,7 @@ class CameraIntake:
             camera.stop()
 
     def take(self) -> Part | None:
-        part = self.trigger.take(WAIT_S)
+        part = self._trigger.take(WAIT_S)
         if part and part.frame and part.captured and self._depth and part.recipe.inspector.needs_geometry:
             try:
                 part.frame = self._depth.complete(part.frame, part.captured)
@@ -56,8 +57,8 @@ class CameraIntake:
 
     def _wait_for_model(self, shot: Shot) -> None:
         while not self._stop.is_set():
-            if self.trigger.wait_until_idle(WAIT_S):
-                return self.trigger.on_shot(replace(shot, captured=time.monotonic()))
+            if self._trigger.wait_until_idle(WAIT_S):
+                return self._trigger.on_shot(replace(shot, captured=time.monotonic()))
         return None
 
 
@@ -68,6 +69,7 @@ class FolderIntake:
         self._station, self._config, self._place, self._outputs = station, config, place, outputs
         self._on_status = on_status
         self.cameras: dict[str, Camera] = {}
+        self.requested: Requested | None = None
         self._stop = threading.Event()
         self._folder: WatchedFolder | None = None
         self._problem: str | None = None
@@ -96,16 +98,12 @@ class FolderIntake:
             self._on_status("source", problem)
         if found is None:
             return None
-        name, changed, shot = found
-        part = self._place.new_part(os.fsencode(Path(name).stem).decode(errors="replace"), shot.captured)
-        part.frame, part.captured, part.excuse, part.can_wait = (
-            shot.frame,
-            shot.captured,
-            shot.problem or LATE,
-            True,
-        )
+        path, changed, shot = found
+        part = self._place.new_part(os.fsencode(path.stem).decode(errors="replace"), shot.captured)
+        part.show(shot)
+        part.can_wait = True
         if not self._config.loop:
-            part.facts = {Fact(self._station, "file", name): changed}
+            part.facts = {Fact(self._station, "file", str(path)): changed}
         return part if self._place.desk.open(part) else None
 
     def _forget(self, names: set[str]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from edged.model.inspector import Inspector
 from edged.outputs.outbox import Facts
 from edged.pictures.frame import Frame
+from edged.sources.shot import Shot
 from edged.verdict import Verdict
 
 LATE = "deadline missed"
@@ -36,3 +37,6 @@ class Part:
     on_verdict: Callable[[Verdict], None] | None = None
     can_wait: bool = False
     """A file is still there after a restart, so a shutdown need not answer for it."""
+
+    def show(self, shot: Shot) -> None:
+        self.frame, self.captured, self.excuse = shot.frame, shot.captured, shot.problem or LATE

@@ -1,14 +1,14 @@
 """A station's models: loading the one it starts with, and changing over to another."""
 
-import ctypes
 import queue
 import threading
 from collections.abc import Callable
 
 from edged.config.schema import DEFAULT_RECIPE, StationConfig
 from edged.errors import BadInput, naming
+from edged.memory import release_freed_memory
 from edged.model.inspector import Inspector
-from edged.outputs.outbox import Fact, Outbox
+from edged.outputs.outbox import Fact, FactReader, Outbox
 from edged.stations.part import Recipe
 
 MAX_WAITING = 8
@@ -28,26 +28,24 @@ def load_recipe(config: StationConfig, name: str) -> Recipe:
     return Recipe(name, inspector)
 
 
-def load_chosen_recipe(station: str, config: StationConfig, outbox: Outbox) -> Recipe:
-    """The recipe last chosen. If it is bad or gone, that is an error: another product's must not stand in."""
-    name = outbox.facts(station, "recipe").get("chosen", DEFAULT_RECIPE)
+def chosen_recipe(station: str, config: StationConfig, facts: FactReader) -> str:
+    """The recipe last chosen. If it is gone, that is an error: another product's must not stand in."""
+    name: str = facts(station, "recipe").get("chosen", DEFAULT_RECIPE)
     if name not in config.models:
         raise BadInput(
-            f"stations.{station}.recipes: {name} is the running recipe, by the last changeover. "
-            "List it again, and remove it after a changeover to another"
+            f"{name} is the running recipe, by the last changeover. "
+            "List it under recipes again, and remove it after a changeover to another"
         )
+    return name
+
+
+def load_chosen_recipe(station: str, config: StationConfig, outbox: Outbox) -> Recipe:
     with naming(f"stations.{station}"):
-        return load_recipe(config, name)
+        return load_recipe(config, chosen_recipe(station, config, outbox.facts))
 
 
 def remember_recipe(station: str, recipe: Recipe, outbox: Outbox) -> None:
     outbox.commit(facts={Fact(station, "recipe", "chosen"): recipe.name})
-
-
-def release_freed_memory() -> None:
-    """glibc keeps what loading a model and dropping the last one freed: several times the model's size."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 class Changeovers:

@@ -17,7 +17,7 @@ from edged.stations.recipes import Changeovers, OnDone, load_recipe, remember_re
 from edged.stations.requests import TriggerBook
 from edged.stations.status import Status
 from edged.stations.trends import Trends
-from edged.stations.triggers import Requested, Workplace
+from edged.stations.triggers import Workplace
 from edged.verdict import Verdict
 
 # The model's thread counts as stuck after this long without progress, or three deadlines if that is longer.
@@ -95,8 +95,7 @@ class Station:
         part = self._new_part(part_id, time.monotonic())
         part.on_verdict, part.facts = on_verdict, self.book.accept(part_id)
         self.outputs.metrics.triggers.labels(self.name, "accepted").inc()
-        trigger = getattr(self.intake, "trigger", None)
-        if refusal is None and isinstance(trigger, Requested):
+        if refusal is None and (trigger := self.intake.requested):
             lost = self._sources["source"]
             trigger.request(part, self.config.delay_ms / 1000, self.config.window_ms / 1000, lost)
         else:
@@ -106,7 +105,7 @@ class Station:
 
     def note_unjudged_part(self) -> None:
         """A trigger that cannot be served still means that another part is coming into view."""
-        if isinstance(trigger := getattr(self.intake, "trigger", None), Requested):
+        if trigger := self.intake.requested:
             trigger.interrupt(time.monotonic() + self.config.delay_ms / 1000)
 
     def change_over(self, recipe: str, on_done: OnDone) -> None:

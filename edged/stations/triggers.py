@@ -11,7 +11,7 @@ from edged.config.schema import StationConfig
 from edged.sources.presence import Presence
 from edged.sources.shot import Shot
 from edged.stations.desk import Desk
-from edged.stations.part import LATE, OVERLOADED, Part
+from edged.stations.part import OVERLOADED, Part
 
 MAX_QUEUED_BYTES = 256_000_000
 NO_FRAME = "no frame within window_ms of the trigger"
@@ -71,8 +71,7 @@ class Trigger:
 
     def _numbered(self, shot: Shot, started: float) -> Part:
         part = self._place.new_part(str(next(self._place.numbers)), started)
-        part.frame, part.captured = shot.frame, shot.captured
-        part.excuse = shot.problem or LATE
+        part.show(shot)
         return part
 
     def _enqueue(self, part: Part) -> None:
@@ -164,7 +163,7 @@ class Requested(Trigger):
             overtaken.excuse = "no frame of its own before the next trigger"
         if begun and shot.captured <= begun[-1][1]:
             part = begun[-1][2]
-            part.frame, part.captured, part.excuse = shot.frame, shot.captured, LATE
+            part.show(shot)
             self._enqueue(part)
 
 

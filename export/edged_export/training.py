@@ -18,7 +18,6 @@ from edged_export.data.survey import Part, Survey, require_one_label, survey
 from edged_export.evaluation.evaluate import evaluate
 from edged_export.freezing.model_file import Trained, assemble
 from edged_export.options import Options
-from edged_export.progress import note
 
 
 def train(
@@ -81,10 +80,6 @@ def _list_products(folders: Sequence[Path]) -> dict[Path, list[Picture]]:
     products: dict[Path, list[Picture]] = {}
     for folder in folders:
         pictures = list_pictures(folder)
-        kinds = [picture.kind for picture in pictures]
-        note(
-            f"{folder}: " + (", ".join(f"{kinds.count(kind)} {kind}" for kind in dict.fromkeys(kinds)) or "no pictures")
-        )
         if is_review_folder(folder) and products:
             products[next(reversed(products))] += pictures
         else:

@@ -1,4 +1,5 @@
 import signal
+import socket
 import subprocess
 
 import pytest
@@ -36,6 +37,10 @@ def test_a_silent_broker_is_left_and_subscribed_to_again(tmp_path, line, hear, b
     write_series(tmp_path / "frames", 40)
     wait_for(lambda: daemon.metric("edged_mqtt_connected") == 0)
     broker.stop(signal.SIGKILL)
+    with socket.create_server(("127.0.0.1", broker.port)) as dropping:
+        while b"edged-t" not in (attempt := dropping.accept()[0]).recv(999):  # or it was the subscriber
+            attempt.close()
+        attempt.close()
     broker.start()
     assert {(v["replayed"]) for v in hear.wait("cap/verdict", 40)} == {True}
     hear.send("cap/command", {"id": "7", "recipe": "default"})

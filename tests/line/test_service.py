@@ -3,30 +3,27 @@
 import resource
 import shutil
 import signal
-import sys
 import time
 
 import psutil
 
 from tests.rig.cameras import capture_processes, replay_pipeline
 from tests.rig.parts import write_series
-from tests.rig.processes import fetch, wait_for
+from tests.rig.processes import edged, fetch, patched, wait_for
 
 # The real daemon, with a model that blocks for ever once a file appears.
 STICKY = """
 import os, sys, time
-from edged.cli import main
 from edged.model.inspector import Inspector
 from edged.stations import station
 station.STUCK_S, inspect = 1, Inspector.inspect
 Inspector.inspect = lambda *a: time.sleep(999) if os.path.exists(sys.argv[-1] + ".stick") else inspect(*a)
-main()
 """
 
 
 def test_a_stuck_model_answers_at_the_deadline_and_starves_the_watchdog(tmp_path, line, hear, stacker, good_frames):
     station = {"source": good_frames, "loop": True, "model": stacker, "trigger": "mqtt", "deadline_ms": 200}
-    daemon = line(station, command=[sys.executable, "-c", STICKY], env={"WATCHDOG_USEC": "600000"})
+    daemon = line(station, command=patched(STICKY), env={"WATCHDOG_USEC": "600000"})
     wait_for(lambda: "WATCHDOG=1" in daemon.notifications())
     (tmp_path / "line.toml.stick").touch()
     for count in (1, 2):
@@ -98,6 +95,18 @@ def test_changeover(tmp_path, line, hear, fusion, blue_fusion, good_frames):
     assert (
         wait_for(lambda: [v for v in hear.on("cap/verdict") if v["boot"] != verdicts[0]["boot"]])[0]["recipe"] == "blue"
     )
+
+    assert "starts with blue" in edged("check", daemon.config, status=2).stdout
+    del recipes["blue"], recipes["broken"]
+    daemon.save()
+    assert "blue is the running recipe" in edged("check", daemon.config, status=2).stdout
+    daemon.stop()
+    files = sorted((tmp_path / "state").iterdir())
+    assert "blue is the running recipe" in edged("check", daemon.config, status=2).stdout
+    assert sorted((tmp_path / "state").iterdir()) == files, (
+        "a check by root must leave nothing that the service cannot open"
+    )
+    assert "blue is the running recipe" in edged("run", daemon.config, status=2).stderr
 
 
 def test_a_disk_that_refuses_stops_no_inspection(tmp_path, line, hear, stacker):

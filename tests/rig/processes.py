@@ -14,6 +14,11 @@ from prometheus_client.parser import text_string_to_metric_families
 EDGED = [sys.executable, "-m", "edged"]
 
 
+def patched(change):
+    """The real command, after this Python code has run."""
+    return [sys.executable, "-c", f"import edged\n{change}\nfrom edged.cli import main\nmain()"]
+
+
 def edged(*arguments, status=0, **options):
     """Runs a command as a user would, and checks its exit status and that it shows no traceback."""
     result = subprocess.run([*EDGED, *map(str, arguments)], capture_output=True, text=True, **options)

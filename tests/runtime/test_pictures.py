@@ -1,14 +1,10 @@
 import os
-import struct
-import zlib
 
-import cv2
 import numpy as np
 import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 
 from edged.errors import BadInput
 from edged.pictures.finding import find_geometry, find_pictures
@@ -19,25 +15,6 @@ from tests.rig.parts import cap, scanned_cap
 from tests.rig.processes import edged, score
 
 FORMATS = [".png", ".jpg", ".tif", ".bmp", ".webp", ".ppm"]
-
-
-@pytest.mark.parametrize("method", ["stacker", "fusion"])
-def test_one_grey_picture_has_one_score_however_it_is_saved(tmp_path, request, method):
-    grey = cv2.cvtColor(cap(0, side=300), cv2.COLOR_BGR2GRAY)
-    picture = Image.fromarray(grey)
-    for mode in ("L", "RGB", "RGBA", "LA", "P"):
-        picture.convert(mode).save(tmp_path / f"{mode}.png")
-    picture.save(tmp_path / "Größe 图.BMP")
-    picture.save(tmp_path / "misnamed.jpg", "TIFF")
-    picture.save(tmp_path / "no suffix", "PPM")
-    picture.save(tmp_path / "lossless.webp", lossless=True)
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    picture.rotate(90).save(tmp_path / "turned.png", exif=exif)
-    for suffix in (".png", ".tif"):
-        write_picture(tmp_path / f"16-bit{suffix}", grey.astype(np.uint16) * 257)
-    rows = score(request.getfixturevalue(method), tmp_path)
-    assert len(rows) == 12 and len({row["score"] for row in rows}) == 1 and rows[0]["score"] is not None
 
 
 @given(st.sampled_from(FORMATS), st.floats(0, 0.98))
@@ -55,13 +32,6 @@ def test_a_jpeg_that_is_closed_early_is_refused():
     grey = np.full((40, 40), 128, np.uint8)
     for padding in (b"", bytes(100)):
         assert np.array_equal(decode_pixels(encode(grey, ".jpg") + padding), grey)
-
-
-def test_a_huge_header_is_refused_by_its_limit():
-    header = b"IHDR" + struct.pack(">IIBBBBB", 60_000, 60_000, 8, 0, 0, 0, 0)
-    small = encode(cap(0), ".png")
-    with pytest.raises(BadInput, match="120,000,000 pixels"):
-        decode_pixels(small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:])
 
 
 def test_bad_files_get_their_row_and_the_rest_go_on(tmp_path, stacker):

@@ -124,6 +124,19 @@ def test_a_share_with_a_wrong_clock_is_still_waited_for(tmp_path, monkeypatch):
     assert arrivals.read(tmp_path / "a.png", False, [])[0].frame.size == (192, 192)
 
 
+def test_a_copy_that_has_its_full_length_first_is_waited_for(tmp_path):
+    arrivals, data = Arrivals(None, 0), encode(cap(0), ".bmp")
+    with (tmp_path / "a.bmp").open("wb", buffering=0) as file:
+        file.truncate(len(data))
+        file.write(data[:40_000])
+        for _ in range(3):
+            time.sleep(0.15)
+            assert arrivals.read(tmp_path / "a.bmp", False, []) is None
+        file.write(data[40_000:])
+    shot, _ = wait_for(lambda: arrivals.read(tmp_path / "a.bmp", False, []))
+    assert np.array_equal(shot.frame.pixels, cap(0))
+
+
 def test_a_share_that_is_mounted_late_is_not_judged_again(tmp_path):
     write_series(tmp_path / "share", 2)
     (tmp_path / "frames").mkdir()
@@ -132,4 +145,4 @@ def test_a_share_that_is_mounted_late_is_not_judged_again(tmp_path):
     folder = WatchedFolder(config, judged, set, threading.Event())
     assert folder.next(False) is None
     (tmp_path / "share").replace(tmp_path / "frames")
-    assert wait_for(lambda: folder.next(False)).name.endswith("1.png"), "only the file that is not the one judged"
+    assert wait_for(lambda: folder.next(False)).path.name == "1.png", "only the file that is not the one judged"

@@ -57,6 +57,8 @@ def test_unusable_data_is_refused_with_what_is_needed(tmp_path):
         return edged("train", tmp_path / "data", "-o", output, *options, status=2).stderr
 
     assert "no such folder" in refusal()
+    (tmp_path / "data").mkdir()
+    assert "at least 5 good pictures, and the stacker 10 good and 5 defective" in refusal()
     write_series(tmp_path / "data/gut", 12)
     write_series(tmp_path / "data/schlecht", 2, "chip")
     assert "found gut/, schlecht/" in refusal()

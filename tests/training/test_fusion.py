@@ -1,8 +1,10 @@
 import json
+import math
 import shutil
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 import tifffile
 from huggingface_hub import hf_hub_download
@@ -29,21 +31,33 @@ def test_the_coreset_covers_every_cluster():
     assert len(set(picks)) == 100 and len(set(cluster[picks])) == 50
 
 
-@pytest.mark.parametrize("neighbours", [1, 16])
-def test_the_frozen_bank_matches_faiss_and_an_exact_blend(neighbours):
+def frozen_bank(bank, shape):
+    graph = Graph()
+    return graph.model({"left": bank.freeze(graph, graph.input("rows", np.float32, shape))[0]})
+
+
+@pytest.mark.parametrize(("neighbours", "rounded"), [(1, False), (16, False), (16, True)])
+def test_the_frozen_bank_matches_faiss_and_an_exact_blend(neighbours, rounded):
     rng = np.random.default_rng(0)
     points, rows = (rng.normal(size=(count, 64)).astype(np.float32) for count in (2 * CHUNK + 160, 50))
-    bank, graph = Bank(points, np.arange(len(points)), np.arange(32), neighbours), Graph()
-    frozen = Session(graph.serialise({"left": bank.freeze(graph, graph.input("rows", np.float32, rows.shape))}))(
-        {"rows": rows}
-    )
+    bank = Bank(points, np.arange(len(points)), np.arange(32), neighbours, rounded)
+    frozen = Session(frozen_bank(bank, rows.shape).SerializeToString())({"rows": rows})
+    bank.require_parity(4 * rows)
     offsets = rows[:, None] - points[bank.search(rows)]
     gram = offsets @ offsets.mT
     gram += RIDGE * np.trace(gram, axis1=1, axis2=2)[:, None, None] / neighbours * np.eye(neighbours)
     weights = np.linalg.solve(gram, np.ones((50, neighbours, 1)))
     exact = (weights / weights.sum(1, keepdims=True) * offsets).sum(1)
-    assert np.linalg.norm(frozen["left"] - exact, axis=1).max() < 0.05 * np.linalg.norm(exact, axis=1).mean()
+    errors = np.linalg.norm(frozen["left"] - exact, axis=1)
+    assert np.quantile(errors, 0.8 if rounded else 1) < 0.05 * np.linalg.norm(exact, axis=1).mean()
     assert not (bank.search(points[:9], np.arange(9)) == np.arange(9)[:, None]).any()
+
+
+def test_a_production_sized_bank_is_searched_in_megabytes():
+    bank = Bank(np.zeros((40_000, 64), np.float32), None, np.arange(64), 1)
+    values = onnx.shape_inference.infer_shapes(frozen_bank(bank, (1296, 64)), data_prop=True).graph.value_info
+    sizes = [4 * math.prod(side.dim_value for side in value.type.tensor_type.shape.dim) for value in values]
+    assert 1e6 < max(sizes) < 25e6
 
 
 def test_the_rule_is_bounded_and_follows_its_formula():

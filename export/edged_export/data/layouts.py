@@ -1,18 +1,24 @@
 """The folder layouts that DATA may have: plain, MVTec AD, MVTec 3D-AD, BTAD and Eyecandies."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from edged.errors import BadInput, naming
-from edged.outputs.review import REVIEW_MARKER
-from edged.pictures.finding import EYECANDIES_PICTURE, find_geometry, find_pictures, subfolder, subfolders
+from edged.outputs.review import REVIEW_MARKER, require_known_review_format
+from edged.pictures.finding import EYECANDIES_PICTURE, find_geometry, find_pictures, subfolder, subfolders, walk
 from edged.pictures.reading import read_pixels
 from edged_export.progress import note
 
 Split = Literal["train", "validation", "test", "unsplit", "reviewed"]
 GOOD_NAMES = ("good", "ok", "normal", "pass")
+FUSION_MIN_GOOD, STACKER_MIN_GOOD, STACKER_MIN_DEFECTIVE = 5, 10, 5
+NEEDED = (
+    f"Fusion needs at least {FUSION_MIN_GOOD} good pictures, "
+    f"and the stacker {STACKER_MIN_GOOD} good and {STACKER_MIN_DEFECTIVE} defective"
+)
 SPLITS: dict[str, Split] = {
     "train": "train",
     "validation": "validation",
@@ -43,15 +49,24 @@ def is_review_folder(folder: Path) -> bool:
 def list_pictures(folder: Path) -> list[Picture]:
     if not folder.is_dir():
         raise BadInput(f"{folder}: no such folder")
-    children = subfolders(folder)
     if is_review_folder(folder):
-        return list(_by_kind(children, "reviewed", None))
-    splits = {path: SPLITS[name.lower()] for name, path in children.items() if name.lower() in SPLITS}
-    masks = subfolder(folder, "ground_truth")
-    pictures = [picture for path, split in splits.items() for picture in _labelled(path, split, masks)]
-    if not splits or any(name.lower() in GOOD_NAMES for name in children):
-        pictures += _labelled(folder, "unsplit", masks)
+        require_known_review_format(folder)
+        pictures = list(_by_kind(subfolders(folder), "reviewed", None))
+    else:
+        pictures = list(_by_split(folder))
+    kinds = Counter(picture.kind for picture in pictures)
+    good, defects = kinds.pop("good", 0), ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+    note(f"{folder}: {good} good" + (f"; defective: {defects}" if defects else ""))
     return pictures
+
+
+def _by_split(folder: Path) -> Iterator[Picture]:
+    children, masks = subfolders(folder), subfolder(folder, "ground_truth")
+    splits = {path: SPLITS[name.lower()] for name, path in children.items() if name.lower() in SPLITS}
+    for path, split in splits.items():
+        yield from _labelled(path, split, masks)
+    if not splits or any(name.lower() in GOOD_NAMES for name in children):
+        yield from _labelled(folder, "unsplit", masks)
 
 
 def _labelled(folder: Path, split: Split, masks: Path | None) -> Iterator[Picture]:
@@ -69,8 +84,10 @@ def _labelled(folder: Path, split: Split, masks: Path | None) -> Iterator[Pictur
         found = ", ".join(f"{path.name}/" for path in list(children.values())[:20]) or "no folders"
         raise BadInput(
             f"{folder}: no folder of good parts; found {found}. "
-            f"Put the good pictures in a folder named {' or '.join(GOOD_NAMES)}"
+            f"Put the good pictures in a folder named {' or '.join(GOOD_NAMES)}. {NEEDED}"
         )
+    if loose := next(walk(folder))[1]:
+        note(f"Skipping what lies loose in {folder} ({len(loose)} of its pictures): no folder gives it a label")
     return _by_kind(children, split, masks)
 
 

@@ -1,5 +1,6 @@
 """Pictures that must not shape a model. One black frame filed as good would teach it to pass a blind camera."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,8 @@ from edged_export.progress import note
 BLIND_FACTOR, BITS_APART = 8, 4
 # A shape is a stray if so few pictures have an aspect ratio within this factor of it.
 SHAPE_FACTOR, SHAPE_SHARE = 1.5, 0.03
+# So is a picture with this many times fewer pixels than the median one.
+THUMBNAIL_FACTOR = 30
 
 
 def find_strays(parts: Sequence[Part], options: Options) -> list[Part]:
@@ -23,6 +26,7 @@ def find_strays(parts: Sequence[Part], options: Options) -> list[Part]:
     depths = [part.bits for part in parts if part.bits]
     bits = None if options.bits or not depths else sorted(depths)[len(depths) // 2]
     aspects = np.sort([part.size[0] / part.size[1] for part in parts])
+    usual = sorted((part.size for part in parts), key=math.prod)[len(parts) // 2]
     scanned = sum(part.has_geometry for part in parts) >= len(parts) / 2
 
     def fault(part: Part) -> str | None:
@@ -32,8 +36,9 @@ def find_strays(parts: Sequence[Part], options: Options) -> list[Part]:
             return "it is far darker or flatter than the others, as from a blind camera"
         if bits and part.bits and abs(part.bits - bits) >= BITS_APART:
             return f"it uses {part.bits} bits where the others use {bits}; give --bits if that is right"
-        if len(parts) >= 10 and alike <= max(1, SHAPE_SHARE * len(parts)):
-            return f"its shape, {part.size[0]}x{part.size[1]}, is unlike the others'"
+        odd_shape = len(parts) >= 10 and alike <= max(1, SHAPE_SHARE * len(parts))
+        if odd_shape or math.prod(part.size) * THUMBNAIL_FACTOR < math.prod(usual):
+            return f"it is {part.size[0]}x{part.size[1]} where the others are about {usual[0]}x{usual[1]}"
         return GEOMETRY_MISSING if scanned and not part.has_geometry else None
 
     strays = []

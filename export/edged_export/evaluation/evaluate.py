@@ -129,6 +129,8 @@ def evaluate(
     inspected = ordered_map(lambda part: _inspect(inspector, part, masked), unseen)
     for row, localisation in progress(inspected, "Evaluating", len(unseen)):
         rows.append(row)
+        if row.reason:
+            note(f"Not inspected: {row.part.picture.path}: {row.reason}")
         if localisation:
             pixels.add(*localisation)
     return Evaluation(inspector, graph, record, rows, False, left_out, pixels.figures())

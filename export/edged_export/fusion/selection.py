@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from edged.errors import BadInput
+from edged_export.data.layouts import FUSION_MIN_GOOD
 from edged_export.data.survey import Part
 from edged_export.options import Options
 
-MIN_GOOD = 5
 # A plain folder with defects and this many good parts keeps one in six of them back, to measure on.
 MIN_GOOD_TO_SPARE, SPARE_ONE_IN = 60, 6
 
@@ -27,7 +27,7 @@ def select(parts: Sequence[Part], options: Options) -> Selection:
     if len(good) >= MIN_GOOD_TO_SPARE and any(part.defective and part.picture.split == "unsplit" for part in parts):
         # By content, so that the same parts stay out when the model is trained again with more.
         good = [part for part in good if int(part.colour_digest, 16) % SPARE_ONE_IN]
-    if len(good) < (needed := options.shots or MIN_GOOD):
+    if len(good) < (needed := options.shots or FUSION_MIN_GOOD):
         raise BadInput(f"fusion needs at least {needed} good pictures to train on, all different; found {len(good)}")
     good.sort(key=lambda part: part.colour_digest)  # so that file names change nothing
     good = [good[index] for index in np.random.default_rng(options.seed).permutation(len(good))[: options.shots]]

@@ -15,6 +15,7 @@ from edged.model.inspector import BRANCH
 from edged.model.session import Session
 from edged_export import thresholds
 from edged_export.data.framing import choose_view
+from edged_export.data.layouts import STACKER_MIN_DEFECTIVE, STACKER_MIN_GOOD
 from edged_export.data.samples import Samples, stack_outputs
 from edged_export.data.survey import Part
 from edged_export.freezing.graph import Graph
@@ -28,7 +29,6 @@ from edged_export.stacker.stacking import Stack, stack_by_cross_validation, stac
 
 FOLDS = frozenset(range(5))
 PAPER_TRAIN, PAPER_VALIDATION, PAPER_TEST = frozenset({0, 1, 2}), 3, 4
-MIN_GOOD, MIN_DEFECTIVE = 10, 5
 PARITY_TOLERANCE = 1e-4
 
 
@@ -81,10 +81,10 @@ def fit(products: Sequence[Sequence[Part]], options: Options) -> tuple[Trained, 
 
 
 def require_enough(good: int, defective: int) -> None:
-    if good < MIN_GOOD or defective < MIN_DEFECTIVE:
+    if good < STACKER_MIN_GOOD or defective < STACKER_MIN_DEFECTIVE:
         raise BadInput(
-            f"the stacker needs at least {MIN_GOOD} good and {MIN_DEFECTIVE} defective pictures, all different; "
-            f"found {good} good and {defective} defective. --method fusion needs no defects"
+            f"the stacker needs at least {STACKER_MIN_GOOD} good and {STACKER_MIN_DEFECTIVE} defective pictures, "
+            f"all different; found {good} good and {defective} defective. --method fusion needs no defects"
         )
 
 
