@@ -52,6 +52,14 @@ def small_stacker():
     return path
 
 
+def trained(name, *arguments):
+    """The model that an earlier part left under this name, or else a new one from these arguments of `edged train`."""
+    path = CACHE / f"models/{name}.edged"
+    if not path.exists():
+        timed("train", *arguments, "-o", path)
+    return path
+
+
 def processor():
     rows = Path("/proc/cpuinfo").read_text().splitlines()
     field = {row.partition(":")[0].strip(): row.partition(":")[2].strip() for row in rows}

@@ -8,19 +8,31 @@ import subprocess
 import sys
 import tempfile
 import time
-from datetime import datetime
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 import psutil
 
-from benchmarks.common import CACHE, in_test, parts_of
-from benchmarks.speed import further_file_ms, write_bmps
+from benchmarks.common import in_test, parts_of, trained
+from benchmarks.speed import write_bmps
 from tests.rig.mqtt import Mosquitto, Subscriber
-from tests.rig.processes import EDGED, Daemon, edged, wait_for
+from tests.rig.processes import EDGED, Daemon, edged, patched, wait_for
 
-SECONDS = 6
+SECONDS, RATE_SECONDS, ROUNDS = 12, 3, 5
+# The real daemon, which also notes how long after its capture each verdict has been written to the broker.
+NOTING = """
+import atexit, json, sys, time
+from edged.stations.announcer import Announcer
+delays, announce = [], Announcer.announce
+def noted(self, part, finding):
+    announce(self, part, finding)
+    delays.append(time.monotonic() - part.started)
+Announcer.announce = noted
+atexit.register(lambda: json.dump(delays, open(sys.argv[-1] + ".delays", "w")))
+"""
 PAGES = """
 import sys, time, urllib.request
 while True:
@@ -31,9 +43,9 @@ while True:
 
 
 @contextlib.contextmanager
-def _line(work, stations, cores=None, **keys):
+def _line(work, stations, cores=None, command=EDGED, **keys):
     folder = Path(tempfile.mkdtemp(dir=work))
-    command = ["taskset", "-c", cores, *EDGED] if cores else EDGED
+    command = ["taskset", "-c", cores, *command] if cores else command
     with Mosquitto(folder).start() as broker, Daemon(folder, broker.port, stations, command, **keys).start() as daemon:
         time.sleep(1)
         yield daemon, broker
@@ -44,27 +56,53 @@ def _rate(work, station, count, cores=None):
     """Parts a second from folders, as fast as the stations go."""
     with _line(work, {f"s{index}": station for index in range(count)}, cores) as (daemon, _):
         before, started = daemon.metric("edged_verdicts_total"), time.monotonic()
-        time.sleep(SECONDS)
+        time.sleep(RATE_SECONDS)
         return (daemon.metric("edged_verdicts_total") - before) / (time.monotonic() - started)
 
 
-def _latency(work, station, pages=False, **keys):
-    """From capture to the subscriber, with frames from a capture process."""
-    with _line(work, {"cap": station}, **keys) as (daemon, broker), Subscriber(broker.port) as hear:
-        arrivals = []
-        hear.client.message_callback_add(
-            "edged/t/cap/verdict", lambda _c, _d, m: arrivals.append((time.time(), m.payload))
+def _bare_rate(model, files, core):
+    """Rows a second from `edged score` on one core, over as long a spell as the daemon gets."""
+    command = ["taskset", "-c", core, *EDGED, "score", model, files, "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, bufsize=0) as scoring:
+        scoring.stdout.read(1 << 20)
+        rows, started = 0, time.monotonic()
+        while time.monotonic() - started < RATE_SECONDS:
+            rows += scoring.stdout.read(1 << 20).count(b"\n")
+        rate = rows / (time.monotonic() - started)
+        scoring.kill()
+    return rate
+
+
+def _rates(work, model, files):
+    """Medians over rounds in which each arrangement has its turn, since the machine's speed drifts."""
+    first, second = map(str, sorted(os.sched_getaffinity(0))[:2])
+    station, both, rounds = {"source": files, "model": model}, f"{first},{second}", []
+    for _ in range(ROUNDS):
+        with ThreadPoolExecutor() as pool:
+            two_bare = sum(pool.map(partial(_bare_rate, model, files), (first, second)))
+        rounds.append(
+            {
+                "two_bare": two_bare,
+                "bare": _bare_rate(model, files, first),
+                "one_core": _rate(work, station, 1, first),
+                "one_station": _rate(work, station, 1, both),
+                "two_stations": _rate(work, station, 2, both),
+            }
         )
+    return {name: np.median([one[name] for one in rounds]) for name in rounds[0]}
+
+
+def _latency(work, station, pages=False, **keys):
+    """From capture in the camera's process to the broker's socket."""
+    with _line(work, {"cap": station}, command=patched(NOTING), **keys) as (daemon, _):
         with subprocess.Popen([sys.executable, "-c", PAGES if pages else "", daemon.url]) as browser:
-            time.sleep(2 * SECONDS)
+            time.sleep(SECONDS)
             browser.kill()
         family = [process := psutil.Process(daemon.process.pid), *process.children(recursive=True)]
         memory = sum(one.memory_full_info().pss for one in family) / 1e6
         skipped = daemon.metric("edged_evidence_skipped_total")
-    # captured_at is cut to whole milliseconds, so these are up to 1 ms too long.
-    delays = [
-        1000 * (at - datetime.fromisoformat(json.loads(text)["captured_at"]).timestamp()) for at, text in arrivals
-    ]
+        daemon.stop()
+        delays = 1000 * np.array(json.loads(daemon.config.with_suffix(".toml.delays").read_text()))
     p50, p99 = np.percentile(delays, [50, 99])
     return {"p50": p50, "p99": p99, "parts": len(delays), "pss_mb": memory, "evidence_skipped": skipped}
 
@@ -94,7 +132,7 @@ def _video(path, folder):
 
 
 def daemon(data):
-    parts, core = in_test(parts_of(data, "bottle")), str(min(os.sched_getaffinity(0)))
+    parts = in_test(parts_of(data, "bottle"))
     results = {}
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
@@ -102,17 +140,13 @@ def daemon(data):
         files = write_bmps(work / "files", good, 12_000)
         belt = _video(work / "good.avi", files)
         rejects = _video(work / "bad.avi", write_bmps(work / "bad", [part for part in parts if part.defective], 40))
-        for method, count in {"stacker": 3000, "fusion": 320}.items():
-            model = CACHE / f"models/{method}.edged"
+        for method in ("stacker", "fusion"):
+            model = trained(method, data / "bottle", "--method", method)
             median = json.loads(edged("bench", model, "--seconds", 2, "--json").stdout)["p50_ms"]
-            folder = {"source": files, "model": model}
             camera = {"source": belt, "model": model, "trigger": "camera", "loop": True, "fps": 500 / median}
             results[method] = {
                 "model_p50": median,
-                "bare_rate": 1000 / further_file_ms(model, write_bmps(work / method, good, count)),
-                "one_core_rate": _rate(work, folder, 1, core),
-                "one_station_rate": _rate(work, folder, 1),
-                "two_station_rate": _rate(work, folder, 2),
+                "rates": _rates(work, model, files),
                 "half_load": _latency(work, camera),
             }
         failing = {**camera, "source": rejects}

@@ -62,7 +62,7 @@ class EvidenceStore:
         self._connection: sqlite3.Connection | None = None
         self._size: int | None = None
 
-    def add(self, verdict: Verdict, frame: Frame | None) -> None:
+    def add(self, verdict: Verdict, frame: Frame | None, *, hurry: bool = False) -> None:
         heat, payload = verdict.finding.heat, json.dumps(verdict.fields())
         layout = heat and json.dumps([heat.values.shape, heat.box, heat.threshold])
         values = heat.values.astype("<f4").tobytes() if heat else b""
@@ -70,7 +70,7 @@ class EvidenceStore:
         folder = self.folder / verdict.station / time.strftime("%Y-%m-%d", time.gmtime(verdict.captured_at))
         name = f"{time.strftime('%H%M%S', time.gmtime(verdict.captured_at))}-{verdict.boot[:8]}-{verdict.seq}"
         try:
-            files = write_frame(folder, name, frame) if frame else []
+            files = write_frame(folder, name, frame, hurry=hurry) if frame else []
             size = sum(file.stat().st_size for file in files) + len(values) + len(payload) + ROW_OVERHEAD
             names = json.dumps([str(file.relative_to(self.folder)) for file in files])
             row = verdict.station, verdict.part_id, verdict.captured_at, verdict.finding.verdict

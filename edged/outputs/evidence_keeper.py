@@ -13,6 +13,7 @@ from edged.errors import BadInput
 from edged.files import replacing
 from edged.outputs.evidence import EvidenceStore
 from edged.outputs.metrics import Metrics
+from edged.parallel import cores
 from edged.pictures.frame import Frame
 from edged.verdict import Verdict
 
@@ -22,7 +23,23 @@ MAX_QUEUED = 1000
 RESERVED_BYTES = 100_000_000
 # A write that took this many times its own processor time had to share a core, so the next one waits.
 CONTENDED, CONTENDED_SHARE, MAX_PAUSE_S = 1.6, 0.02, 2.0
+# Compressing a frame takes ten times as long as writing it, and shows in the verdicts' latency on a busy PC.
+HIGH_LOAD, LOAD_WINDOW_S = 1 / 3, 0.25
 log = logging.getLogger(__name__)
+
+
+class _Load:
+    """The share of the cores that the daemon's other threads have lately taken. For one thread's use."""
+
+    def __init__(self) -> None:
+        self._since, self._used, self._high = time.monotonic(), time.process_time(), False
+
+    def is_high(self) -> bool:
+        if (now := time.monotonic()) - self._since > LOAD_WINDOW_S:
+            used = time.process_time() - time.thread_time()
+            self._high = used - self._used > HIGH_LOAD * cores() * (now - self._since)
+            self._since, self._used = now, used
+        return self._high
 
 
 class EvidenceKeeper:
@@ -37,6 +54,7 @@ class EvidenceKeeper:
         self._wake = os.eventfd(0, os.EFD_CLOEXEC)
         self._stopping = threading.Event()
         self._troubled = ""
+        self._load = _Load()
         self._thread = threading.Thread(target=self._run, name="evidence", daemon=True)
 
     def start(self) -> None:
@@ -81,12 +99,13 @@ class EvidenceKeeper:
         self.store.close()
 
     def _write(self, verdict: Verdict | None, frame: Frame | None) -> None:
+        hurry = self._load.is_high()
         try:
             self._metrics.evidence_bytes.set(self.store.evict(self.config))
             if shutil.disk_usage(self.store.folder).free < RESERVED_BYTES:
                 raise OSError("the disk is nearly full")
             if verdict:
-                self.store.add(verdict, frame)
+                self.store.add(verdict, frame, hurry=hurry)
                 self._metrics.evidence_bytes.set(self.store.evict(self.config))
             elif self.problem:  # only a real write shows that the trouble is over
                 with replacing(self.store.folder / self._troubled / "probe") as partial:

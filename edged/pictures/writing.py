@@ -20,10 +20,11 @@ def write_picture(path: Path, pixels: Array) -> Path:
     return path
 
 
-def write_frame(folder: Path, name: str, frame: Frame) -> list[Path]:
-    """Returns the files written, the picture first."""
+def write_frame(folder: Path, name: str, frame: Frame, *, hurry: bool = False) -> list[Path]:
+    """Returns the files written, the picture first. In a `hurry`, an 8-bit picture is not compressed."""
+    picture = name + (".bmp" if hurry and frame.pixels.dtype == np.uint8 else ".png")
     if frame.depth is None:
-        return [write_picture(folder / f"{name}.png", frame.pixels)]
+        return [write_picture(folder / picture, frame.pixels)]
     # Geometry first, so that whoever watches the pictures finds the pair complete.
     if frame.depth.dtype == np.uint16:
         geometry = write_picture(folder / "depth" / f"{name}.png", frame.depth)
@@ -33,4 +34,4 @@ def write_frame(folder: Path, name: str, frame: Frame) -> list[Path]:
         geometry = folder / "xyz" / f"{name}.tiff"
         with replacing(geometry) as partial:
             tiff.write_scan(partial, frame.depth)
-    return [write_picture(folder / "rgb" / f"{name}.png", frame.pixels), geometry]
+    return [write_picture(folder / "rgb" / picture, frame.pixels), geometry]

@@ -1,4 +1,4 @@
-"""What a release stored opens whole. Each folder here was written by the first release of its format: never rewrite one."""
+"""What a release stored opens whole. Each folder here was written by its format's first release: never rewrite it."""
 
 import json
 import shutil
