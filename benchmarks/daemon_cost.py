@@ -148,6 +148,7 @@ def daemon(data):
                 "model_p50": median,
                 "rates": _rates(work, model, files),
                 "half_load": _latency(work, camera),
+                "no_evidence": _latency(work, camera, evidence={"enabled": False}),
             }
         failing = {**camera, "source": rejects}
         return results | {

@@ -42,9 +42,12 @@ def write_page():
         print(f"docs/benchmarks.md is left as it is: {error}")
         return
     (DOCS / "benchmarks.md").write_text(page)
-    speed, ours = results["speed"], [seed["auroc"] for seeds in results["colour"]["seeds"].values() for seed in seeds]
+    speed, ours = (
+        results["speed"]["native"],
+        [seed["auroc"] for seeds in results["colour"]["seeds"].values() for seed in seeds],
+    )
     peers = {
-        name: (min(speed["peers"]["ms"][name].values()), np.mean(list(aurocs.values())))
+        name: (min(speed["peers"][name].values()), np.mean(list(aurocs.values())))
         for name, aurocs in results["peer_accuracy"].items()
     }
     _plot({"edged fusion": (speed["fusion"], np.mean(ours)), **peers})

@@ -1,12 +1,14 @@
 """anomalib's models. This runs in the peers' own environment, and prints JSON.
 
-    peers.py speed TRAIN_FOLDER WORK_FOLDER
+    peers.py fit DATA_SET WORK_FOLDER
+    peers.py speed WORK_FOLDER
     peers.py accuracy DATA_SET...
 
 Each model has anomalib's default settings at 256 px. Only the graph is timed: no file reading and no
 resizing, which edged's side does include.
 """
 
+# ruff: noqa: E402
 import json
 import os
 import sys
@@ -16,6 +18,8 @@ from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["CI"] = "true"  # OpenVINO sends no telemetry under CI
+
+STARTED = time.perf_counter()
 
 import cv2
 import numpy as np
@@ -28,8 +32,9 @@ from anomalib.models.image.padim.torch_model import PadimModel
 from anomalib.models.image.patchcore.torch_model import PatchcoreModel
 from sklearn.metrics import roc_auc_score
 
-SIDE, BANK_SHARE, TIMED_PICKS = 256, 0.1, 50
+SIDE, BANK_SHARE, TIMED_PICKS = 256, 0.1, 300
 ACCURACY_BANK_SHARE = 0.02
+NAMES = ("PatchCore", "PaDiM", "EfficientAD-S")
 
 
 class ScoreAndMap(torch.nn.Module):
@@ -61,17 +66,19 @@ def embed(pictures):
     return model, patches, sampler
 
 
-def fit_patchcore(pictures):
-    """The search costs the same whichever patches are in the bank, so it holds a random 10%."""
-    started = time.perf_counter()
+def fit_patchcore(pictures, test):
+    """Also returns the seconds from this program's start to the end of a default fit, whose long loops are sampled.
+
+    The search costs the same whichever patches are in the bank, so it holds a random 10%.
+    """
     model, patches, sampler = embed(pictures)
-    preparing = time.perf_counter() - started
-    for pick in range(TIMED_PICKS):
-        sampler.update_distances(pick)
-        sampler.get_new_idx()
-    picking = (time.perf_counter() - started - preparing) / TIMED_PICKS * sampler.coreset_size
+    preparing, picks = time.perf_counter() - STARTED, iter(range(sampler.coreset_size))
+    picking = median_ms(lambda: (sampler.update_distances(next(picks)), sampler.get_new_idx()), TIMED_PICKS)
     model.memory_bank = patches[torch.randperm(len(patches))[: sampler.coreset_size]].clone()
-    return model, preparing + picking
+    # A fit ends with a pass over the test pictures, which sets the threshold.
+    validating = median_ms(lambda: model.eval()(load(test[0])), 5)
+    seconds = {"prepare": preparing, "select": picking * sampler.coreset_size / 1000}
+    return model, seconds | {"validate": validating * len(test) / 1000}
 
 
 def fit_padim(pictures):
@@ -104,15 +111,19 @@ def time_graph(path, picture):
     return times
 
 
-def speed(train, work):
-    graphs = {name: work / f"{name}.onnx" for name in ("PatchCore", "PaDiM", "EfficientAD-S")}
-    pictures = [load(path) for path in sorted(train.iterdir())]
-    patchcore, fit_seconds = fit_patchcore(pictures)
-    for path, model in zip(graphs.values(), (patchcore, fit_padim(pictures), EfficientAdModel()), strict=True):
-        torch.onnx.export(ScoreAndMap(model).eval(), (pictures[0],), path, input_names=["in"], dynamo=False)
+def fit(data, work):
+    pictures = [load(path) for path in sorted((data / "train/good").iterdir())]
+    patchcore, seconds = fit_patchcore(pictures, sorted((data / "test").rglob("*.jpg")))
+    for name, model in zip(NAMES, (patchcore, fit_padim(pictures), EfficientAdModel()), strict=True):
+        graph = work / f"{name}.onnx"
+        torch.onnx.export(ScoreAndMap(model).eval(), (pictures[0],), graph, input_names=["in"], dynamo=False)
+    np.save(work / "picture.npy", pictures[0].numpy())
+    return seconds
+
+
+def speed(work):
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    times = {name: time_graph(path, pictures[0].numpy()) for name, path in graphs.items()}
-    return {"ms": times, "patchcore_fit_s": fit_seconds}
+    return {name: time_graph(work / f"{name}.onnx", np.load(work / "picture.npy")) for name in NAMES}
 
 
 def accuracy(*folders):
@@ -138,4 +149,4 @@ def accuracy(*folders):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with torch.no_grad():
-        print(json.dumps({"speed": speed, "accuracy": accuracy}[sys.argv[1]](*map(Path, sys.argv[2:]))))
+        print(json.dumps({"fit": fit, "speed": speed, "accuracy": accuracy}[sys.argv[1]](*map(Path, sys.argv[2:]))))

@@ -11,14 +11,16 @@ import cv2
 import numpy as np
 import psutil
 
-from benchmarks.common import CACHE
 from edged.pictures.writing import write_picture
 from edged_export.demo.parts import DEFECTS, make_cap
 from tests.rig.mqtt import Mosquitto
 from tests.rig.processes import EDGED, Daemon, edged
 
-# Pictures, and their side in pixels. 4472 px is 20 megapixels.
-CASES = ((20, 256), (500, 256), (5000, 256), (20, 4472))
+MODELS = (("fusion", "line"), ("stacker", "line"), ("stacker", "paper"), ("fusion", "paper"))
+# Pictures, their side in pixels, and how many of the models. 4472 px is 20 megapixels.
+CASES = ((20, 256, 4), (500, 256, 4), (5000, 256, 3), (20, 4472, 4))
+# Dinomaly's steps each cost the same whatever the pictures, and would hide everything that grows.
+FEW_STEPS = ("--steps", 20)
 
 
 def _write(folder, count, side):
@@ -56,19 +58,16 @@ def _serve(work, model, folder):
 
 def scale(_data):
     rows = []
-    for count, side in CASES:
+    for count, side, models in CASES:
         with tempfile.TemporaryDirectory() as name:
             work = Path(name)
             folder, model = _write(work / "parts", count, side), work / "model.edged"
-            for method, preset in [("fusion", "line"), ("stacker", "line"), ("stacker", "paper")][
-                : 3 if count <= 500 else 2
-            ]:
+            for method, preset in MODELS[:models]:
                 row = {"pictures": count, "side": side, "model": f"{method} `{preset}`"}
-                row["train"] = _measure("train", folder, "-o", model, "--method", method, "--preset", preset)
+                steps = FEW_STEPS * ((method, preset) == MODELS[3])
+                row["train"] = _measure("train", folder, "-o", model, "--method", method, "--preset", preset, *steps)
                 row["score"] = _measure("score", model, folder)
                 row["evaluate"] = _measure("evaluate", model, folder, "--report", work / "report.html")
                 rows.append(row | {"daemon": _serve(work, model, folder)})
                 print(rows[-1], flush=True)
-    with tempfile.TemporaryDirectory() as name:
-        paper = _serve(Path(name), CACHE / "models/fusion-3d-paper.edged", name)
-    return {"rows": rows, "fusion_paper": paper}
+    return rows

@@ -1,5 +1,6 @@
 """edged against its peers, each on the same one core."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import joblib
@@ -14,7 +16,7 @@ import numpy as np
 from kymatio.scattering2d.frontend.numpy_frontend import ScatteringNumPy2D
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import CACHE, SETS, in_test, parts_of, processor, timed
+from benchmarks.common import CACHE, SETS, in_test, parts_of, processor, timed, trained
 from edged.model.archive import write_archive
 from edged.parallel import cores
 from edged.pictures.reading import read_frame
@@ -24,6 +26,7 @@ from edged_export.options import Options
 from edged_export.stacker.features import FLOOR
 from edged_export.stacker.presets import PRESETS
 from edged_export.stacker.train import fit
+from tests.rig.processes import score
 
 ROOT = Path(__file__).parents[1]
 PEERS = ["anomalib==2.9.*", "openvino", "onnx", "onnxruntime", "faiss-cpu", "pydantic"]
@@ -37,7 +40,7 @@ def _peers(*arguments):
         subprocess.run([sys.executable, "-m", "venv", CACHE / "peers"], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS], check=True)
     # Where they are timed, the peers get their libraries' own defaults for threads.
-    dropped = ("OMP_", "OPENBLAS_") if arguments[0] == "speed" else ()
+    dropped = ("OMP_", "OPENBLAS_") if arguments[0] != "accuracy" else ()
     env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     env |= {"PYTHONPATH": f"{ROOT}:{ROOT / 'export'}", "PYTHONWARNINGS": "ignore"}
     command = [python, "-P", ROOT / "benchmarks/peers.py", *arguments]
@@ -104,19 +107,18 @@ def _unfrozen(fitted, view):
     return score
 
 
-def _stacker(parts, work):
+def _unfrozen_ms(parts, folder):
+    """This also writes the frozen stacker."""
     options = Options(method="stacker")
     with joblib.parallel_config(n_jobs=cores()):
-        trained, fitted = fit([parts], options)
-    write_archive(CACHE / "models/stacker.edged", assemble("stacker", trained, options))
-    folder = write_bmps(work / "many", _mixed(parts), 3000)
-    files, picture = sorted(folder.iterdir())[:60], np.random.default_rng(0).random((128, 128), np.float32)
+        result, fitted = fit([parts], options)
+    write_archive(CACHE / "models/stacker.edged", assemble("stacker", result, options))
+    return _one_core_ms(_unfrozen(fitted, result.samples.view), sorted(folder.iterdir())[:60])
+
+
+def kymatio_ms():
     transform = ScatteringNumPy2D(3, (128, 128), 8)
-    return {
-        "edged": further_file_ms(CACHE / "models/stacker.edged", folder),
-        "kymatio": _one_core_ms(lambda _: transform(picture), files),
-        "unfrozen": _one_core_ms(_unfrozen(fitted, trained.samples.view), files),
-    }
+    return _one_core_ms(transform, np.random.default_rng(0).random((60, 128, 128), np.float32))
 
 
 def _mixed(parts):
@@ -125,19 +127,52 @@ def _mixed(parts):
     return [part for pair in zip(*kinds, strict=False) for part in pair]
 
 
+@contextlib.contextmanager
+def _without_avx512(work):
+    """For the programs that are started within."""
+    subprocess.run(["cc", "-shared", "-fPIC", ROOT / "benchmarks/hide_avx512.c", "-o", work / "hide.so"], check=True)
+    with mock.patch.dict(os.environ, LD_PRELOAD=str(work / "hide.so")):
+        yield
+
+
+def _race(work, bottles):
+    """Every side, one after the other."""
+    kymatio = [sys.executable, "-c", "from benchmarks.speed import kymatio_ms; print(kymatio_ms())"]
+    return {
+        "fusion": further_file_ms(CACHE / "models/fusion.edged", bottles["fusion"]),
+        "peers": _peers("speed", work),
+        "stacker": further_file_ms(CACHE / "models/stacker.edged", bottles["stacker"]),
+        "kymatio": float(subprocess.check_output(kymatio, cwd=ROOT)),
+    }
+
+
+def _verdicts(bottle):
+    return [row for method in ("fusion", "stacker") for row in score(CACHE / f"models/{method}.edged", bottle / "test")]
+
+
 def speed(data):
     bottle, glands = parts_of(data, "bottle"), parts_of(data, "cable_gland", geometry=True)
-    models = CACHE / "models"
+    colour = trained("fusion-cable_gland-0", data / "cable_gland", "--no-geometry")
+    geometry = trained("fusion-3d-line", data / "cable_gland")
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         pairs = write_bmps(work / "pairs", _mixed(glands), 220)
-        return {
+        counts = {"fusion": 420, "stacker": 3000}
+        bottles = {method: write_bmps(work / method, _mixed(bottle), count) for method, count in counts.items()}
+        results = {
             "processor": processor(),
             "cores": cores(),
-            "fit_s": timed("train", data / "bottle", "-o", models / "fusion.edged"),
-            "peers": _peers("speed", data / "bottle/train/good", work),
-            "fusion": further_file_ms(models / "fusion.edged", write_bmps(work / "some", _mixed(bottle), 420)),
-            "gland_colour": further_file_ms(models / "fusion-cable_gland-0.edged", pairs),
-            "gland_geometry": further_file_ms(models / "fusion-3d-line.edged", pairs),
-            "stacker": _stacker(bottle, work),
+            "fit_s": timed("train", data / "bottle", "-o", CACHE / "models/fusion.edged"),
+            "patchcore_fit_s": _peers("fit", data / "bottle", work),
+            "gland_colour": further_file_ms(colour, pairs),
+            "gland_geometry": further_file_ms(geometry, pairs),
+            "unfrozen": _unfrozen_ms(bottle, bottles["stacker"]),
+            "native": _race(work, bottles),
+            "avx2": None,
         }
+        if {"avx512f", "cpuid_fault"} <= set(Path("/proc/cpuinfo").read_text().split()):
+            native = _verdicts(data / "bottle")
+            with _without_avx512(work):
+                same = [a["verdict"] == b["verdict"] for a, b in zip(native, _verdicts(data / "bottle"), strict=True)]
+                results["avx2"] = _race(work, bottles) | {"verdicts": len(same), "same": sum(same)}
+        return results

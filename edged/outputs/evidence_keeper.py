@@ -24,7 +24,7 @@ RESERVED_BYTES = 100_000_000
 # A write that took this many times its own processor time had to share a core, so the next one waits.
 CONTENDED, CONTENDED_SHARE, MAX_PAUSE_S = 1.6, 0.02, 2.0
 # Compressing a frame takes ten times as long as writing it, and shows in the verdicts' latency on a busy PC.
-HIGH_LOAD, LOAD_WINDOW_S = 1 / 3, 0.25
+HIGH_LOAD, LOAD_WINDOW_S = 0.25, 0.25
 log = logging.getLogger(__name__)
 
 

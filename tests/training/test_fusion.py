@@ -1,6 +1,7 @@
 import json
 import math
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -64,6 +65,8 @@ def test_the_rule_is_bounded_and_follows_its_formula():
     rule = Rule(dict.fromkeys(("memory", "auxiliary", "cross"), (0, 1)), confidence=0.5, top=1)
     maps = {"memory": np.array([[2.0, 0]]), "auxiliary": np.array([[3.0, 1000]]), "cross": np.array([[4.0, 0]])}
     assert rule.fuse(maps)[0] == pytest.approx([0.85 * (2 + 0.3 * 0.5) + 0.15 * 4, 0.85 * 300])
+    quiet = {**maps, "auxiliary": 0 * maps["memory"], "cross": 0 * maps["memory"]}
+    assert rule.fuse(quiet)[0, 0] < replace(rule, raising=PRESETS["line"].raising).fuse(quiet)[0, 0] == 2
     assert confidences([np.array([0, 1.0])]) == [0.5]
     steady, middling, unsteady = confidences([np.array([0, spread]) for spread in (1.0, 2.0, 4.0)])
     assert steady > middling == 0.5 > unsteady

@@ -35,6 +35,8 @@ class Preset:
     """Normalise each map by the spread of good pictures' scores, not of their patches."""
     choose_base: bool
     """The auxiliary becomes the base for a product whose good parts it explains more evenly."""
+    raising: tuple[str, ...] = ()
+    """Branches too light to be trusted against the memory: a colour Gaussian must not argue a dent away."""
     transformer: str = "vit_small_patch14_reg4_dinov2.lvd142m"
     steps: int = 1000
 
@@ -79,6 +81,7 @@ PRESETS = {
         folds=4,
         normalise_peaks=True,
         choose_base=True,
+        raising=("auxiliary", "cross"),
     ),
 }
 

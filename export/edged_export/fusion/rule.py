@@ -51,6 +51,8 @@ class Rule:
     top: int
     base: str = "memory"
     second: str = "auxiliary"
+    raising: tuple[str, ...] = ()
+    """The branches that may raise the map but not lower it."""
 
     @classmethod
     def fit(cls, products: Sequence[Maps], confidence: float, top: int, preset: Preset) -> Self:
@@ -71,7 +73,7 @@ class Rule:
         memory, auxiliary = (_noisiness(products[0][name]) for name in order)
         if preset.choose_base and auxiliary < AUXILIARY_ALLOWANCE * memory:
             order.reverse()
-        return cls(statistics, confidence, top, *order)
+        return cls(statistics, confidence, top, order[0], order[1], preset.raising)
 
     def branches(self, maps: Maps) -> Maps:
         """Normalised `memory` (with its critic), `auxiliary` and perhaps `cross`."""
@@ -81,9 +83,13 @@ class Rule:
 
     def fuse(self, maps: Maps) -> Array:
         branches = self.branches(maps)
-        difference = branches[self.second] - branches[self.base]
+
+        def pull(name: str, values: Array) -> Array:
+            return np.asarray(np.maximum(branches[name] - values, 0 if name in self.raising else -np.inf))
+
+        difference = pull(self.second, branches[self.base])
         fused = branches[self.base] + GAMMA * self.confidence * expit(np.abs(difference) - TAU) * difference
-        return np.asarray((1 - ALPHA) * fused + ALPHA * branches["cross"] if "cross" in branches else fused)
+        return np.asarray(fused + ALPHA * pull("cross", fused) if "cross" in branches else fused)
 
     def score(self, maps: Maps) -> Array:
         return picture_scores(self.fuse(maps), self.top)
@@ -95,11 +101,16 @@ class Rule:
             "memory": graph("Mean", *(normal.pop(name) for name in ("memory", "critic") if name in normal)),
             **normal,
         }
-        difference = graph("Sub", branches[self.second], branches[self.base])
+
+        def pull(name: str, values: str) -> str:
+            difference = graph("Sub", branches[name], values)
+            return graph("Relu", difference) if name in self.raising else difference
+
+        difference = pull(self.second, branches[self.base])
         gate = graph("Mul", graph("Sigmoid", graph("Sub", graph("Abs", difference), TAU)), GAMMA * self.confidence)
         fused = graph("Add", branches[self.base], graph("Mul", gate, difference))
         if "cross" in branches:
-            fused = graph("Add", graph("Mul", fused, 1 - ALPHA), graph("Mul", branches["cross"], ALPHA))
+            fused = graph("Add", fused, graph("Mul", pull("cross", fused), ALPHA))
 
         def score(values: str) -> str:
             return graph("ReduceMean", graph.multi("TopK", 2, values, [self.top])[0])
