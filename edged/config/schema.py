@@ -164,6 +164,8 @@ class CameraConfig(Section):
         geometry = self.geometry_source
         if geometry and not (geometry.kind == "folder" if self.watches_folder else geometry.is_live):
             raise ValueError("geometry_source must be a folder beside a watched folder, or a camera beside a camera")
+        if geometry == self.source:
+            raise ValueError("geometry_source is the same as source; leave it out for a folder with rgb/ and depth/")
         return self
 
 

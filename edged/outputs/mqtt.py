@@ -12,7 +12,7 @@ import select
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from paho.mqtt import client as paho
@@ -168,18 +168,24 @@ class MqttLink:
         # By number, since a station whose write fails closes the socket meanwhile.
         reading = [connection.fileno(), self._wake]
         writing = reading[:1] if client.want_write() else []
-        self._turn.release()
-        try:
-            if gather and not buffered:
+        with self._turn_given_up():
+            if gather and not buffered and not select.select(reading, [], [], 0)[0]:
                 select.select([self._wake], writing, [], gather)
             readable, writable, _ = select.select(reading, writing, [], 0 if buffered else 0.1)
-        finally:
-            self._turn.acquire()
         if self._wake in readable:
             os.eventfd_read(self._wake)
         failed = (buffered or reading[0] in readable) and client.loop_read()
         if failed or (writable and client.loop_write()) or client.loop_misc():
             raise ConnectionError("connection lost")
+
+    @contextlib.contextmanager
+    def _turn_given_up(self) -> Iterator[None]:
+        """This module's thread has the turn whenever it is not waiting."""
+        self._turn.release()
+        try:
+            yield
+        finally:
+            self._turn.acquire()
 
     def _on_answer(self, flow: Flow, mid: int, reason: Any) -> None:
         topic, message = flow.in_flight.pop(mid)

@@ -9,11 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from edged.arrays import Array
 from edged.errors import BadInput
 from edged.pictures.frame import require_within_limit
+
+# For the orientations 1 to 4, and for 5 to 8 once transposed.
+FLIPPED_AXES = ((), (1,), (0, 1), (0,))
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
@@ -24,17 +27,43 @@ def decode_picture(data: bytes, opencv: Callable[[bytes], Array | None]) -> Arra
     with _opened(copy, "TIFF picture") as file:
         page = file.pages.first
         require_within_limit(max(page.imagewidth * page.imagelength, page.size // 4))
-        if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > len(data):
-            return None
-        planar = page.planarconfig == PLANARCONFIG.SEPARATE and page.samplesperpixel > 1
-        inverted = page.photometric == PHOTOMETRIC.MINISWHITE
-        if page.bitspersample > 8 and (planar or inverted or page.samplesperpixel == 2):
-            channels = np.atleast_3d(np.moveaxis(page.asarray(), 0, -1) if planar else page.asarray())
-            pixels = channels[..., 2::-1] if page.photometric == PHOTOMETRIC.RGB else channels[..., 0]
-            return np.ascontiguousarray(2**page.bitspersample - 1 - pixels if inverted else pixels)
+        _require_whole(page, len(data))
+        if _misleads_opencv(page):
+            return _pixels(page)
         if EXTRASAMPLE.UNASSALPHA in page.extrasamples:  # or the colours come multiplied by it
             page.tags["ExtraSamples"].overwrite([EXTRASAMPLE.ASSOCALPHA] * len(page.extrasamples))
     return opencv(copy.getvalue())
+
+
+def _misleads_opencv(page: tifffile.TiffPage) -> bool:
+    """The rest is left to OpenCV, which is faster and reads more kinds of compression."""
+    planar = page.planarconfig == PLANARCONFIG.SEPARATE and page.samplesperpixel > 1
+    inverted = page.photometric == PHOTOMETRIC.MINISWHITE
+    grey_with_extras = page.photometric != PHOTOMETRIC.RGB and bool(page.extrasamples)
+    if page.bitspersample > 8:
+        return planar or inverted or grey_with_extras
+    if page.is_tiled:
+        return grey_with_extras or _orientation(page) != 1 or page.compression == COMPRESSION.NONE
+    return grey_with_extras and planar
+
+
+def _orientation(page: tifffile.TiffPage) -> int:
+    return int(page.tags.valueof("Orientation", 1))
+
+
+def _pixels(page: tifffile.TiffPage) -> Array | None:
+    planes, _, rows, columns, samples = page.shaped
+    channels = page.asarray().reshape(planes, rows, columns, samples).transpose(1, 2, 0, 3).reshape(rows, columns, -1)
+    transposed, flip = divmod(_orientation(page) - 1, 4)
+    channels = np.flip(channels.swapaxes(0, 1) if transposed else channels, FLIPPED_AXES[flip])
+    match page.photometric:
+        case PHOTOMETRIC.RGB:
+            return np.ascontiguousarray(channels[..., [2, 1, 0]])
+        case PHOTOMETRIC.MINISBLACK:
+            return np.ascontiguousarray(channels[..., 0])
+        case PHOTOMETRIC.MINISWHITE:
+            return np.ascontiguousarray(2**page.bitspersample - 1 - channels[..., 0])
+    return None
 
 
 def z_of_scan(data: bytes) -> Array:
@@ -43,12 +72,20 @@ def z_of_scan(data: bytes) -> Array:
         if len(shape) != 3 or 3 not in (shape[0], shape[2]):
             raise BadInput(f"an XYZ scan must have three channels; this has the shape {shape}")
         require_within_limit(math.prod(shape) // 3)
+        _require_whole(file.pages.first, len(data))
         scan = file.series[0].asarray()
         return np.asarray(scan[..., 2] if shape[2] == 3 else scan[2])
 
 
 def write_scan(file: Path, z: Array) -> None:
     tifffile.imwrite(file, np.dstack([np.zeros_like(z)] * 2 + [z]), photometric="rgb", compression="zlib")
+
+
+def _require_whole(page: tifffile.TiffPage, size: int) -> None:
+    """Either decoder may fill a missing strip with zeros."""
+    ends = [start + length for start, length in zip(page.dataoffsets, page.databytecounts, strict=True)]
+    if len(ends) < math.prod(page.chunked) or max(ends) > size:
+        raise ValueError("some of its pixels are missing")
 
 
 @contextmanager

@@ -31,12 +31,13 @@ def age_of(state: State) -> float:
     return abs(time.time() - (state[0] / 1e9 if state else 0))
 
 
-def has_gap(path: Path) -> bool:
+def ends_unwritten(path: Path) -> bool:
     """Windows sets a copy's full length first. A BMP decodes all along, black where nothing has come yet."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
-            return os.lseek(descriptor, 0, os.SEEK_HOLE) < os.fstat(descriptor).st_size
+            last = os.lseek(descriptor, -1, os.SEEK_END)
+            return os.lseek(descriptor, last, os.SEEK_HOLE) == last
         finally:
             os.close(descriptor)
     except OSError:
@@ -56,13 +57,11 @@ class Arrivals:
         states = [state_of(file) for file in files]
         # A share's clock may be far from ours, so only our own watching is reason to give up on a file.
         watched = min(map(self._watch, files, states))
-        still = max(watched, min(map(age_of, states)))
-        if still < STILL_S:
+        if max(watched, min(map(age_of, states))) < STILL_S:
             return None
-        if (
-            (self._unreadable == states and watched < GIVE_UP_S)
-            or (still < GIVE_UP_S and any(map(has_gap, files)))
-            or (geometry and not partner and watched < self._geometry_wait)
+        unwritten = any(map(ends_unwritten, files))
+        if ((unwritten or self._unreadable == states) and watched < GIVE_UP_S) or (
+            geometry and not partner and watched < self._geometry_wait
         ):
             for name, _ in zip(behind, range(MAX_WATCHED), strict=False):  # so that their waits run together
                 if Path(name) not in self._watched:
@@ -70,6 +69,8 @@ class Arrivals:
             return None
         try:
             frame, problem = read_frame(path, partner), None
+            if unwritten:
+                raise BadInput("the end of the file was never written")
         except BadInput as error:
             frame, problem, self._unreadable = None, f"unreadable: {error}", states
         if (problem and states[0] and watched < GIVE_UP_S) or states != [state_of(file) for file in files]:

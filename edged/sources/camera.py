@@ -15,12 +15,11 @@ from edged.config.schema import CameraConfig
 from edged.config.source import Source
 from edged.errors import BadInput
 from edged.sources.handover import Channel
-from edged.sources.shot import CameraError, Shot
+from edged.sources.shot import CameraError, Frozen, Shot
 
 OPEN_TIMEOUT_S = 10
 BACK_OFF_S = (0.25, 5.0)
 POLL_S = 0.05
-FROZEN = "frozen"
 
 
 def is_paced(source: Source, config: CameraConfig) -> bool:
@@ -72,7 +71,7 @@ def connect(
 def _receive(channel: Channel, source: Source, config: CameraConfig, stop: threading.Event) -> Iterator[Shot | None]:
     may_be_silent = config.trigger == "camera"
     # When a usable frame last came, and what has been wrong with the frames since.
-    fed, fault = time.monotonic() + OPEN_TIMEOUT_S, None
+    last_usable, fault = time.monotonic() + OPEN_TIMEOUT_S, None
     opened = False
     while not stop.is_set():
         message = channel.receive() if channel.connection.poll(POLL_S) else {"event": "nothing"}
@@ -82,7 +81,7 @@ def _receive(channel: Channel, source: Source, config: CameraConfig, stop: threa
             case "error":
                 raise (BadInput if message["hopeless"] else CameraError)(source.redact(message["text"]))
             case "silent" if may_be_silent or not source.is_live:
-                opened, fed = True, time.monotonic()
+                opened, last_usable = True, time.monotonic()
                 yield None
             case "shot":
                 shot = _shot(channel, message, source, config)
@@ -90,12 +89,12 @@ def _receive(channel: Channel, source: Source, config: CameraConfig, stop: threa
                 yield shot
                 was_well, fault = fault is None, shot.problem if source.is_live else None
                 if fault is None or (was_well and may_be_silent):
-                    opened, fed = True, time.monotonic()
+                    opened, last_usable = True, time.monotonic()
             case "nothing" if may_be_silent and opened:
                 continue
-        if time.monotonic() - fed > config.stall_s:
+        if time.monotonic() - last_usable > config.stall_s:
             silence = f"no frame for {config.stall_s:g} s" if opened else "no frame came after opening"
-            raise CameraError(f"{FROZEN}: {fault}" if fault else silence)
+            raise Frozen(f"frozen: {fault}") if fault else CameraError(silence)
 
 
 def _shot(channel: Channel, message: dict[str, Any], source: Source, config: CameraConfig) -> Shot:
@@ -150,7 +149,7 @@ class Camera:
                 self.finished = True
             except (CameraError, BadInput, OSError) as error:
                 self.hopeless = str(error) if isinstance(error, BadInput) else None
-                frozen = str(error).startswith(FROZEN)
+                frozen = isinstance(error, Frozen)
                 self._on_status(str(error))
             self.tried.set()
             if self.finished:

@@ -16,11 +16,9 @@ from edged.errors import BadInput
 from edged.pictures.frame import require_within_limit
 from edged.sources.handover import Channel
 from edged.sources.readers import aravis, gstreamer, opencv, recording
-from edged.sources.shot import Shot
+from edged.sources.shot import FrameCount, Shot
 
 REPEATED = "frame repeats the last one"
-# A longer jump in a camera's frame count is a counter that was reset.
-MAX_LOST = 1000
 CAMERAS = {
     "device": opencv.read_device,
     "stream": opencv.read_stream,
@@ -42,13 +40,12 @@ def main() -> None:
 
 def _capture(channel: Channel, order: dict[str, Any]) -> None:
     previous: Array | None = None
-    number = None
+    count = FrameCount()
     for shot in _open(order):
         if shot is None:
             channel.send(event="silent")
             continue
-        skipped = 0 if shot.number is None or number is None else shot.number - number - 1
-        number = shot.number
+        lost = count.lost_before(shot.number)
         if shot.frame is not None:
             pixels = shot.frame.pixels
             require_within_limit(pixels.shape[0] * pixels.shape[1])
@@ -58,7 +55,7 @@ def _capture(channel: Channel, order: dict[str, Any]) -> None:
                 continue
             if order["refuse_repeats"] and (repeated or (first and order["was_frozen"])):
                 shot = Shot(None, shot.captured, REPEATED)
-        channel.send_shot(shot, skipped if 0 < skipped <= MAX_LOST else 0)
+        channel.send_shot(shot, lost)
 
 
 def _open(order: dict[str, Any]) -> Iterator[Shot | None]:

@@ -50,9 +50,9 @@ class WatchedFolder:
             self._scan()
         if (early := self._due - time.monotonic()) > 0 and (self._stop.wait(min(early, 0.1)) or early > 0.1):
             return None
-        if not self._waiting or not (
-            read := self._arrivals.read(path := Path(self._waiting[0]), geometry, self._waiting)
-        ):
+        path = Path(self._waiting[0]) if self._waiting else None
+        read = path and self._arrivals.read(path, geometry, self._waiting)
+        if not (path and read):
             self._stop.wait(POLL_S)
             return None
         shot, state = read

@@ -7,6 +7,8 @@ from edged.pictures.frame import Frame
 
 # The most that a camera's clock is believed to lose against ours: 500 parts per million.
 CLOCK_DRIFT = 5e-4
+# A longer jump in a camera's frame count is a counter that was reset.
+MAX_LOST = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +24,24 @@ class Shot:
 
 class CameraError(Exception):
     """Worth trying again."""
+
+
+class Frozen(CameraError):
+    """Frames come, but none that is new."""
+
+
+class FrameCount:
+    """Follows a camera's own numbering of its frames."""
+
+    def __init__(self) -> None:
+        self._last: int | None = None
+
+    def lost_before(self, number: int | None) -> int:
+        """A frame without a number is taken as the next one."""
+        expected = None if self._last is None else self._last + 1
+        self._last = expected if number is None else number
+        skipped = 0 if number is None or expected is None else number - expected
+        return skipped if 0 < skipped <= MAX_LOST else 0
 
 
 class StreamClock:

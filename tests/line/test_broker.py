@@ -47,6 +47,14 @@ def test_a_silent_broker_is_left_and_subscribed_to_again(tmp_path, line, hear, b
     assert hear.wait("cap/reply") == [{"id": "7", "ok": True}]
 
 
+def test_stray_triggers_hold_up_no_command(line, hear, stacker, good_frames):
+    line({"source": good_frames, "model": stacker})
+    for number in range(900):
+        hear.send("gone/trigger", {"part_id": number})
+    hear.send("cap/command", {"id": "7", "recipe": "default"})
+    assert hear.wait("cap/reply") == [{"id": "7", "ok": True}]
+
+
 def test_the_daemon_starts_and_inspects_with_no_broker(tmp_path, broker, stacker):
     broker.stop()
     station = {"source": write_series(tmp_path / "frames", 3), "model": stacker}

@@ -8,7 +8,7 @@ import pytest
 
 from edged.pictures.reading import read_pixels
 from edged.pictures.writing import write_picture
-from tests.rig.cameras import SNOW, RtspCamera, capture_processes, replay_pipeline
+from tests.rig.cameras import SNOW, RtspCamera, capture_processes, mjpeg_camera, replay_pipeline
 from tests.rig.parts import SIDE, cap, scanned_cap
 from tests.rig.processes import Daemon, edged, fetch, score, wait_for
 
@@ -110,6 +110,12 @@ def test_a_lost_rtsp_camera_recovers_and_disturbs_nobody(tmp_path, line, hear, s
         shown += [fetch(f"{daemon.url}/{path}")[1] for path in ("metrics", "api/live")]
         shown += [" ".join(process.cmdline()) for process in capture_processes(daemon)]
         assert not any("hunter2" in text for text in shown)
+
+
+def test_the_frames_of_a_slow_mjpeg_camera_do_not_seem_to_age(line, hear, stacker):
+    with mjpeg_camera(fps=8) as address:
+        line({"source": address, "model": stacker, "trigger": "camera"})
+        assert all(v["score"] is not None for v in hear.wait("cap/verdict", 25))
 
 
 def test_a_hung_capture_process_is_replaced_and_none_outlives_the_daemon(line, hear, stacker, good_frames):

@@ -1,8 +1,14 @@
+import contextlib
+import itertools
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import psutil
 
-from tests.rig.parts import SIDE
+from edged.pictures.writing import encode
+from tests.rig.parts import SIDE, cap
 from tests.rig.processes import Program, free_port, is_listening, wait_for
 
 SNOW = f"videotestsrc is-live=true pattern=snow ! video/x-raw,width={SIDE},height={SIDE}"
@@ -24,6 +30,25 @@ class RtspCamera(Program):
         self.launch(["/usr/bin/python3", "-I", script, self.port, self.pipeline], self.folder / "rtsp.log")
         wait_for(lambda: is_listening(self.port))
         return self
+
+
+@contextlib.contextmanager
+def mjpeg_camera(fps):
+    """Yields the address of a camera that serves JPEG after JPEG over HTTP."""
+
+    class Stream(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=frame\r\n\r\n")
+            with contextlib.suppress(OSError):
+                for jpeg in itertools.cycle(encode(cap(seed), ".jpg") for seed in range(4)):
+                    head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
+                    self.wfile.write(head + jpeg + b"\r\n")
+                    time.sleep(1 / fps)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Stream) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
 
 
 def capture_processes(daemon):

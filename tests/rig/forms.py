@@ -57,6 +57,7 @@ DEEP_FORMS = {
     "16 big-endian.tif": lambda grey: _tiff(_deep(grey), byteorder=">"),
     "16 planar.tif": lambda grey: _tiff(np.stack([_deep(grey)] * 3), "rgb", planarconfig="separate"),
     "16 inverted.tif": lambda grey: _tiff(~_deep(grey), "miniswhite"),
+    "16 turned.tif": lambda grey: _tiff(np.rot90(~_deep(grey)), "miniswhite", extratags=[(0x0112, 3, 1, 6)]),
     "16 and alpha.tif": lambda grey: _tiff(_see_through(_deep(grey)), extrasamples=["unassalpha"]),
 }
 

@@ -1,3 +1,4 @@
+import contextlib
 import os
 
 import numpy as np
@@ -11,6 +12,7 @@ from edged.pictures.finding import find_geometry, find_pictures
 from edged.pictures.reading import decode_pixels, read_depth, read_pixels
 from edged.pictures.relief import relief, typical_distance
 from edged.pictures.writing import encode, write_frame, write_picture
+from tests.rig.forms import DEEP_FORMS
 from tests.rig.parts import cap, scanned_cap
 from tests.rig.processes import edged, score
 
@@ -22,6 +24,16 @@ def test_a_truncated_picture_is_refused(suffix, share):
     data = encode(cap(0, side=64), suffix)
     with pytest.raises(BadInput):
         decode_pixels(data[: int(share * len(data))])
+
+
+@given(st.sampled_from([name for name in DEEP_FORMS if ".tif" in name]), st.data())
+def test_a_damaged_tiff_is_a_picture_or_refused(name, data):
+    file = bytearray(DEEP_FORMS[name](cap(0, side=64)[:6, :5, 0]))
+    for place, value in data.draw(st.lists(st.tuples(st.integers(0, len(file) - 1), st.integers(0, 255)), max_size=4)):
+        file[place] = value
+    with contextlib.suppress(BadInput):
+        pixels = decode_pixels(bytes(file))
+        assert pixels.size and pixels.shape[2:] in ((), (3,))
 
 
 def test_a_jpeg_that_is_closed_early_is_refused():

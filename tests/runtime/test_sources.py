@@ -19,7 +19,7 @@ from edged.sources.folder import WatchedFolder
 from edged.sources.pairing import DepthBuffer
 from edged.sources.presence import Presence
 from edged.sources.readers.gstreamer import BUFFER, CAPS, HEADER, parse_stream
-from edged.sources.shot import CameraError, Shot, StreamClock
+from edged.sources.shot import CameraError, FrameCount, Shot, StreamClock
 from tests.rig.parts import cap, write_series
 from tests.rig.processes import wait_for
 
@@ -55,6 +55,15 @@ def test_a_buffered_frame_keeps_its_age(delays):
     for number, delay in enumerate(delays, 1):
         arrival = max(arrival, 100 + number / 30 + delay)
         assert clock.captured(number / 30, arrival) == pytest.approx(100 + number / 30, abs=0.005)
+
+
+@given(st.lists(st.sampled_from(["whole", "damaged", "lost"])))
+def test_each_frame_that_a_camera_took_is_counted_once(fates):
+    count, seen = FrameCount(), 0
+    for number, fate in enumerate(["whole", *fates, "whole"]):
+        if fate != "lost":
+            seen += 1 + count.lost_before(number if fate == "whole" else None)
+    assert seen == len(fates) + 2
 
 
 def belt_frames(starts, speed, length, pause_at=None):
@@ -124,7 +133,9 @@ def test_a_share_with_a_wrong_clock_is_still_waited_for(tmp_path, monkeypatch):
     assert arrivals.read(tmp_path / "a.png", False, [])[0].frame.size == (192, 192)
 
 
-def test_a_copy_that_has_its_full_length_first_is_waited_for(tmp_path):
+@pytest.mark.parametrize("finished", [True, False])
+def test_a_copy_that_has_its_full_length_first_is_waited_for(tmp_path, monkeypatch, finished):
+    monkeypatch.setattr(time, "time", lambda: 0)  # a share's clock is no guide
     arrivals, data = Arrivals(None, 0), encode(cap(0), ".bmp")
     with (tmp_path / "a.bmp").open("wb", buffering=0) as file:
         file.truncate(len(data))
@@ -132,9 +143,9 @@ def test_a_copy_that_has_its_full_length_first_is_waited_for(tmp_path):
         for _ in range(3):
             time.sleep(0.15)
             assert arrivals.read(tmp_path / "a.bmp", False, []) is None
-        file.write(data[40_000:])
+        file.write(data[40_000:] * finished)
     shot, _ = wait_for(lambda: arrivals.read(tmp_path / "a.bmp", False, []))
-    assert np.array_equal(shot.frame.pixels, cap(0))
+    assert np.array_equal(shot.frame.pixels, cap(0)) if finished else "never written" in shot.problem
 
 
 def test_a_share_that_is_mounted_late_is_not_judged_again(tmp_path):

@@ -8,6 +8,8 @@ import numpy as np
 import onnx
 import pytest
 import tifffile
+import timm
+import torch
 from huggingface_hub import hf_hub_download
 
 from edged.model.archive import load_archive
@@ -17,6 +19,7 @@ from edged.pictures.frame import Frame
 from edged.pictures.reading import read_pixels
 from edged.pictures.writing import write_picture
 from edged_export.freezing.graph import Graph
+from edged_export.fusion import lean_blocks
 from edged_export.fusion.bank import CHUNK, RIDGE, Bank, select_coreset
 from edged_export.fusion.presets import PRESETS
 from edged_export.fusion.rule import Rule, confidences
@@ -59,6 +62,24 @@ def test_a_production_sized_bank_is_searched_in_megabytes():
     values = onnx.shape_inference.infer_shapes(frozen_bank(bank, (1296, 64)), data_prop=True).graph.value_info
     sizes = [4 * math.prod(side.dim_value for side in value.type.tensor_type.shape.dim) for value in values]
     assert 1e6 < max(sizes) < 25e6
+
+
+def test_a_wild_patch_still_finds_neighbours_in_a_small_bank():
+    points, rows = np.random.default_rng(0).normal(0, 1000, (2, 48, 64)).astype(np.float32)
+    frozen = frozen_bank(Bank(points, None, np.arange(64), 16, rounded=True), rows.shape)
+    assert np.linalg.norm(Session(frozen.SerializeToString())({"rows": rows})["left"], axis=1).min() > 1000
+
+
+@pytest.mark.parametrize("name", ["mobilenetv3_large_100", "mixnet_s"])
+def test_lean_blocks_give_what_the_network_gave(monkeypatch, name):
+    monkeypatch.setattr(lean_blocks, "LARGE", 0)
+    torch.manual_seed(0)
+    stages, maps = timm.create_model(name).blocks[:3].eval(), torch.rand(1, 16, 32, 32)
+    for norm in (layer for layer in stages.modules() if isinstance(layer, torch.nn.BatchNorm2d)):
+        torch.nn.init.normal_(norm.bias)
+    expected = stages(maps)
+    lean_blocks.make_lean(stages)
+    torch.testing.assert_close(stages(maps), expected, atol=1e-3, rtol=1e-3)
 
 
 def test_the_rule_is_bounded_and_follows_its_formula():

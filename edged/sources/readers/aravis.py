@@ -96,9 +96,9 @@ def _shot(aravis: _Aravis, buffer: c_void_p, clock: StreamClock) -> Shot:
     def get(name: str, returns: Any, *arguments: object) -> Any:
         return aravis.call(f"buffer_get_{name}", returns, buffer, *arguments)
 
-    now, number = time.monotonic(), get("frame_id", c_uint64)
-    if get("status", c_int) != 0:
-        return Shot(None, now, "frame damaged in transfer", number)
+    now = time.monotonic()
+    if get("status", c_int) != 0:  # if its first packet was lost, the buffer still has an earlier frame's number
+        return Shot(None, now, "frame damaged in transfer")
     if (code := get("image_pixel_format", c_uint32)) not in FORMATS:
         raise BadInput(
             f"pixel format {code:#x} is not read: set PixelFormat to Mono8 to Mono16, 8-bit Bayer, RGB8 or BGR8"
@@ -114,4 +114,4 @@ def _shot(aravis: _Aravis, buffer: c_void_p, clock: StreamClock) -> Shot:
     if conversion is not None:
         pixels = cv2.cvtColor(pixels, conversion)
     frame = Frame(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    return Shot(frame, clock.captured(get("timestamp", c_uint64) / 1e9, now), number=number)
+    return Shot(frame, clock.captured(get("timestamp", c_uint64) / 1e9, now), number=get("frame_id", c_uint64))

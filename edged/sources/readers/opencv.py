@@ -22,24 +22,26 @@ def read_device(path: str) -> Iterator[Shot | None]:
     capture = cv2.VideoCapture(path, cv2.CAP_V4L2)
     if int(capture.get(cv2.CAP_PROP_FOURCC)) == cv2.VideoWriter.fourcc(*"Y16 "):
         capture.set(cv2.CAP_PROP_CONVERT_RGB, 0)
-    return _shots(capture, settle=0)
+    return _shots(capture, StreamClock(), settle=0)
 
 
 def read_stream(url: str) -> Iterator[Shot | None]:
     os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", "rtsp_transport;tcp|flags;low_delay|analyzeduration;500000")
     # With more than one thread the decoder holds frames back.
     settings = [cv2.CAP_PROP_READ_TIMEOUT_MSEC, NEVER_S * 1000, cv2.CAP_PROP_N_THREADS, 1]
-    return _shots(cv2.VideoCapture(url, cv2.CAP_FFMPEG, settings), SETTLE_S)
+    # MJPEG over HTTP has no timestamps. FFmpeg invents them at 25 a second, whatever the camera's rate.
+    clock = StreamClock() if url.lower().startswith("rtsp") else None
+    return _shots(cv2.VideoCapture(url, cv2.CAP_FFMPEG, settings), clock, SETTLE_S)
 
 
-def _shots(capture: cv2.VideoCapture, settle: float) -> Iterator[Shot | None]:
+def _shots(capture: cv2.VideoCapture, clock: StreamClock | None, settle: float) -> Iterator[Shot | None]:
     if not capture.isOpened():
         raise CameraError("it does not open")
     yield None
-    clock, settled = StreamClock(), time.monotonic() + settle
+    settled = time.monotonic() + settle
     while capture.grab():
         now = time.monotonic()
-        captured = clock.captured(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, now)
+        captured = clock.captured(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, now) if clock else now
         decoded, pixels = capture.retrieve()
         if now >= settled:
             yield Shot(Frame(pixels), captured) if decoded else Shot(None, captured, "frame damaged")

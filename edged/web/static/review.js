@@ -55,20 +55,23 @@ async function mark(record, label) {
   try {
     const { folder } = await (await call(`records/${record.id}/label`, { label })).json();
     record.label = label;
+    if (record !== shown) return;
     showMarks();
     say(`Marked ${label}. Kept for training in ${folder}`);
   } catch (error) {
-    say(`Not saved: ${error.message}`);
+    say(`Part ${record.part_id} was not marked: ${error.message}`);
   }
 }
 
 async function find(partId) {
-  element("review-title").textContent = `Part ${partId}`;
+  const title = `Part ${partId}`;
+  element("review-title").textContent = title;
   element("record").hidden = true;
   say("Searching…");
   element("review").showModal();
   try {
     const records = await (await call(`records?${new URLSearchParams({ part_id: partId })}`)).json();
+    if (!element("review").open || element("review-title").textContent !== title) return; // the operator has moved on
     element("matches").replaceChildren(...records.map(partButton));
     element("matches").hidden = records.length < 2;
     if (records.length) show(records[0]);

@@ -162,7 +162,9 @@ class Bank:
             place = graph("ArgMax", scores, axis=1)
             return graph("GatherElements", scores, place, axis=1), place
         best = graph("ReduceMax", scores, [1])
-        return best, graph("BitwiseAnd", graph("Cast", best, to=onnx.TensorProto.INT64), TAGS - 1)
+        place = graph("BitwiseAnd", graph("Cast", best, to=onnx.TensorProto.INT64), TAGS - 1)
+        # Beyond 64 deviations those bits are rounded away, but any neighbour shows such a patch for a defect.
+        return best, graph("Min", place, len(points) // self.neighbours - 1)
 
     def _freeze_residuals(self, graph: Graph, rows: str, found: str) -> str:
         offsets = graph("Sub", graph("Unsqueeze", rows, [1]), graph("Gather", self.points, found))
