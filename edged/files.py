@@ -2,7 +2,8 @@
 
 import os
 import stat
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -22,10 +23,14 @@ def read_bytes(path: Path, limit: int) -> bytes:
         raise BadInput(f"cannot read the file: {error.strerror}") from None
 
 
-def require_writable(path: Path) -> None:
-    """Fail before long work, not after it."""
+def require_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Fail before long work, not after it. None of `inputs` may be overwritten."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and any(one.exists() and path.samefile(one) for one in inputs):
+            raise BadInput(f"cannot write {path}: it is one of this command's inputs")
+    except FileExistsError:
+        raise BadInput(f"cannot write in {path.parent}: it is not a folder") from None
     except OSError as error:
         raise BadInput(f"cannot write {path}: {error.strerror}") from None
     if path.is_dir() or not os.access(path.parent, os.W_OK):
@@ -36,7 +41,7 @@ def require_writable(path: Path) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a hidden name to write to, and renames it to `path` on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}.{path.name}")
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         yield partial
         partial.replace(path)

@@ -60,12 +60,22 @@ def _trials(line: LineConfig) -> Iterator[tuple[str, Callable[[], str]]]:
                 f"stations.{name}.geometry_source",
                 partial(_try_source, station.geometry_source, station, []),
             )
+    yield "state_dir", partial(_try_state_dir, line.state_dir)
     yield f"mqtt {line.mqtt.host}:{line.mqtt.port}", partial(_try_broker, line)
 
 
 def _try_model(station: StationConfig, recipe: str, loaded: list[Inspector]) -> str:
     loaded.append(inspector := load_recipe(station, recipe).inspector)
-    return f"{inspector.identity}, {inspector.manifest.method}; its probes agree"
+    took = f"it takes about {inspector.probe_ms:.0f} ms"
+    late = ", WHICH IS OVER deadline_ms" * (inspector.probe_ms > station.deadline_ms - station.delay_ms)
+    return f"{inspector.identity}, {inspector.manifest.method}; its probes agree, and {took}{late}"
+
+
+def _try_state_dir(folder: Path) -> str:
+    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+    if not nearest.is_dir():
+        raise BadInput(f"{nearest} is not a folder")
+    return f"{folder}" + ("" if os.access(nearest, os.W_OK) else " (not writable by this user; the unit has its own)")
 
 
 def _try_chosen_recipe(line: LineConfig, station: str) -> str:

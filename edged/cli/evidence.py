@@ -12,6 +12,7 @@ import click
 from edged.config.loading import load_config
 from edged.errors import BadInput, EdgedError
 from edged.outputs.evidence import INDEX, EvidenceStore, Query
+from edged.pictures.finding import subfolders
 
 COLUMNS = (
     "captured_at",
@@ -59,6 +60,7 @@ def evidence(
     table = csv.writer(sys.stdout)
     if not as_json:
         table.writerow(COLUMNS)
+    record = None
     try:
         for record in EvidenceStore(folder).find_all(Query(station, part_id, since, until)):
             row = {
@@ -73,6 +75,9 @@ def evidence(
                 table.writerow(_as_text(row[column]) for column in COLUMNS)
     except sqlite3.Error as error:
         raise EdgedError(f"cannot read {folder / INDEX}: {error}") from None
+    if record is None:
+        stations = ", ".join(subfolders(folder)) or "no station"
+        click.echo(f"No record matches. Frames are kept for {stations}", err=True)
 
 
 def _as_text(value: object) -> object:

@@ -12,7 +12,7 @@ from edged.files import require_writable
 from edged.model.heat import overlay
 from edged.model.inspector import Finding, Inspector
 from edged.parallel import ordered_map
-from edged.pictures.finding import find_pictures
+from edged.pictures.finding import OVERLAY_SUFFIX, find_pictures
 from edged.pictures.writing import write_picture
 
 
@@ -40,7 +40,7 @@ def score(model: Path, paths: tuple[Path, ...], as_json: bool, overlays: Path | 
     def judge(picture: Path) -> str:
         frame, finding = inspector.inspect_file(picture)
         if overlays and frame:
-            target = overlays / picture.parent.resolve().relative_to(root) / f"{picture.name}.heat.png"
+            target = overlays / picture.parent.resolve().relative_to(root) / (_shortened(picture.name) + OVERLAY_SUFFIX)
             write_picture(target, overlay(frame.pixels, finding.heat, finding.regions))
         return json.dumps({"path": str(picture), **finding.fields()}) if as_json else _row(picture, finding)
 
@@ -49,6 +49,11 @@ def score(model: Path, paths: tuple[Path, ...], as_json: bool, overlays: Path | 
     for row in ordered_map(judge, pictures):
         sys.stdout.write(row + "\n")
     sys.stdout.flush()
+
+
+def _shortened(name: str) -> str:
+    """A file's name has 255 bytes at most, and a long one differs from its neighbours at its end."""
+    return os.fsdecode(os.fsencode(name)[len(OVERLAY_SUFFIX) - 255 :]).lstrip(".")
 
 
 def _row(picture: Path, finding: Finding) -> str:

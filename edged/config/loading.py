@@ -61,7 +61,12 @@ def _explain(problem: ErrorDetails) -> str:
         message = _unknown_key(tuple(location))
     elif problem["type"] == "missing":
         message = "missing; add " + ("a [stations.NAME] section" if location == ["stations"] else "this key")
-    return f"{'.'.join(location)}: {message}"
+    elif problem["type"] in ("model_type", "dict_type"):
+        section = "stations.NAME" if location[0] == "stations" and len(location) < 3 else ".".join(location)
+        message = f"this must be a section: write [{section}] on a line, with its keys under it"
+    start = ("EDGED_" + "__".join(location[: 2 if location[0] == "stations" else 1])).upper()
+    variables = [name for name in os.environ if name.upper() == start or name.upper().startswith(f"{start}__")]
+    return f"{'.'.join(location)}: {message}" + (f" (also set: {', '.join(variables)})" if variables else "")
 
 
 def _unknown_key(location: tuple[str, ...]) -> str:

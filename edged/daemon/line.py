@@ -22,6 +22,7 @@ from edged.plc.server import PlcServer
 from edged.stations.mqtt_requests import HANDLERS
 from edged.stations.recipes import load_chosen_recipe
 from edged.stations.station import Station
+from edged.stations.status import clear_stale_condition
 from edged.web.access import read_token
 from edged.web.app import make_app
 from edged.web.server import WebServer
@@ -42,7 +43,7 @@ class Line:
         outbox = Outbox(config.outbox_file, config.outbox, metrics)
         mqtt = MqttLink(config.line, Connector(config.mqtt), outbox, metrics, self._on_request)
         evidence = EvidenceKeeper(EvidenceStore(config.evidence_dir), config.evidence, metrics)
-        self.outputs = Outputs(metrics, outbox, mqtt, evidence)
+        self.outputs = Outputs(metrics, outbox, mqtt, evidence, (config.evidence_dir, config.reviewed_dir))
         self.web: WebServer | None = None
         self._plc: PlcServer | None = None
 
@@ -108,7 +109,10 @@ class Line:
         self.outputs.outbox.close()
 
     def _on_request(self, station: str, kind: str, payload: bytes, retained: bool) -> None:
-        if found := self.stations.get(station):
+        if kind not in HANDLERS:
+            if retained:
+                clear_stale_condition(self.outputs.mqtt, station, kind.removeprefix("alarm/"), payload)
+        elif found := self.stations.get(station):
             HANDLERS[kind](found, payload, retained)
         else:
             log.warning("Ignoring a %s for the unknown station %r", kind, station[:64])

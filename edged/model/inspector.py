@@ -1,6 +1,7 @@
 """A loaded model: a frame in, a finding out. Whatever is unknown is `not_inspected`."""
 
 import math
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
@@ -15,7 +16,7 @@ from edged.model.archive import IGNORE_MASK, Archive, graph_member, load_archive
 from edged.model.heat import Heat, Region
 from edged.model.manifest import GraphName
 from edged.model.session import Session
-from edged.model.view import Sample, View
+from edged.model.view import Sample, View, significant_bits
 from edged.pictures.finding import find_geometry
 from edged.pictures.frame import Frame
 from edged.pictures.reading import decode_pixels, read_frame
@@ -68,6 +69,8 @@ class Inspector:
             for name in self.manifest.graphs
             if name == "main" or colour_only
         }
+        self.probe_ms = math.inf
+        """The quickest probe: a first idea of this PC's speed."""
         for name in self._sessions:
             self._probe(name, archive)
 
@@ -100,6 +103,9 @@ class Inspector:
         except BadInput as error:
             return self.refusal(str(error))
         if reason := health.complaint(health.measure(sample["pixels"], self._inspected), self.manifest.health):
+            used, bits = significant_bits(frame.pixels), self.manifest.input.bits
+            if frame.pixels.itemsize > 1 and used < bits:
+                reason += f"; the frame uses {used} bits, and the model reads it as {bits} (see train --bits)"
             return self.refusal(reason)
         return self._judge(name, self._sessions[name](sample), frame)
 
@@ -127,10 +133,13 @@ class Inspector:
     def _probe(self, name: GraphName, archive: Archive) -> None:
         spec, session = self.manifest.graphs[name], self._sessions[name]
         for index, expected in enumerate(spec.probe_scores):
+            started = time.perf_counter()
             try:
                 score = session(probe_sample(archive, index))["score"].item()
             except Exception as error:  # ONNX Runtime's errors share no base class
                 raise BadInput(f"probe {index} does not run: {str(error)[:300]}") from None
+            if name == "main":
+                self.probe_ms = min(self.probe_ms, 1000 * (time.perf_counter() - started))
             if not abs(score - expected) <= PROBE_TOLERANCE * spec.calibration.good_spread + 1e-3 * abs(expected):
                 raise BadInput(f"probe {index} scores {score:.6g} on this PC and {expected:.6g} at export")
 

@@ -59,7 +59,8 @@ class View:
         too_small = width * height < min(self.spec.min_pixels, self.spec.width * self.spec.height) / 2
         if too_small or not low / ASPECT_TOLERANCE <= width / height <= high * ASPECT_TOLERANCE:
             trained = "x".join(map(str, self.spec.frame_size))
-            raise BadInput(f"wrong shape: the frame is {width}x{height}, the model was trained on {trained}")
+            cause = ", and needs more pixels" * too_small
+            raise BadInput(f"wrong shape: the frame is {width}x{height}, the model was trained on {trained}{cause}")
 
     def _eight_bits(self, pixels: Array) -> Array:
         if pixels.dtype == np.uint8:

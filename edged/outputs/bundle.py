@@ -5,6 +5,7 @@ import time
 import uuid
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from edged.outputs.evidence_keeper import EvidenceKeeper
 from edged.outputs.metrics import Metrics
@@ -19,6 +20,8 @@ class Outputs:
     outbox: Outbox
     mqtt: MqttLink
     evidence: EvidenceKeeper
+    picture_folders: tuple[Path, ...] = ()
+    """Where the daemon itself writes pictures, which a watched folder may contain."""
     boot: str = field(default_factory=lambda: uuid.uuid4().hex)
     sequences: Counter[str] = field(default_factory=Counter)
     """Each station's last `seq`, kept here so that a reload does not reset it."""

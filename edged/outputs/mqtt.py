@@ -26,10 +26,11 @@ MAX_LIVE = 5000
 BACK_OFF_S = (0.1, 2.0)
 # Unless a trigger may come, acknowledgements are left this long to gather, and are read together.
 GATHER_S = 0.05
+HEARD = ("trigger", "command", "alarm/+")
 log = logging.getLogger(__name__)
 
 OnRequest = Callable[[str, str, bytes, bool], None]
-"""Station, `trigger` or `command`, payload, and whether the broker had retained it."""
+"""Station, the rest of the topic (one of HEARD), payload, and whether the broker had retained it."""
 
 
 class MqttLink:
@@ -91,9 +92,9 @@ class MqttLink:
         finally:
             self._turn.release()
 
-    def retain(self, levels: str, payload: str) -> None:
+    def retain(self, levels: str, payload: str, *, unless_set: bool = False) -> None:
         """Keeps the broker's retained message on a topic under this line up to date, across reconnects."""
-        self._retained = {**self._retained, levels: payload}
+        self._retained = {levels: payload, **self._retained} if unless_set else {**self._retained, levels: payload}
         os.eventfd_write(self._wake, 1)
 
     def _leave(self) -> None:
@@ -133,7 +134,7 @@ class MqttLink:
         client.on_publish = lambda _client, _data, mid, reason, _properties: self._on_answer(flow, mid, reason)
         client.on_subscribe = self._on_subscribed
         client.on_message = self._on_message
-        client.subscribe([(f"{prefix}+/{kind}", 1) for kind in ("trigger", "command")])
+        client.subscribe([(f"{prefix}+/{kind}", 1) for kind in HEARD])
         flow.retain("status", "online")
         log.info("Connected to the broker at %s", self.connector)
         self._set_connected(True)
@@ -201,9 +202,9 @@ class MqttLink:
     def _on_subscribed(
         self, _client: paho.Client, _data: object, _mid: int, reasons: list[Any], _properties: object
     ) -> None:
-        for reason in reasons:
-            if reason.is_failure:
-                self._refused(f"the subscription to triggers and commands: {reason}")
+        for kind, reason in zip(HEARD, reasons, strict=False):
+            if reason.is_failure and not kind.startswith("alarm"):
+                self._refused(f"the subscription to {kind}s: {reason}")
 
     def _refused(self, what: str) -> None:
         log.error("The broker refuses %s. Check its ACL", what)
@@ -212,7 +213,7 @@ class MqttLink:
 
     def _on_message(self, _client: paho.Client, _data: object, message: paho.MQTTMessage) -> None:
         try:
-            station, kind = message.topic.split("/")[-2:]
+            _, _, station, kind = message.topic.split("/", 3)
             self._on_request(station, kind, bytes(message.payload), message.retain)
         except Exception:
             log.exception("A request could not be handled")

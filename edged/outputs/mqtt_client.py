@@ -55,7 +55,10 @@ class Connector:
             options["properties"].MaximumPacketSize = MAX_PACKET_BYTES
         answers: list[Any] = []
         client.on_connect = lambda _client, _data, _flags, reason, _properties: answers.append(reason)
-        client.connect(self.config.host, self.config.port, self.config.keepalive_s, **options)
+        try:
+            client.connect(self.config.host, self.config.port, self.config.keepalive_s, **options)
+        except (ConnectionResetError, ssl.SSLEOFError):
+            raise ConnectionError("it hangs up; check mqtt.tls and mqtt.port") from None
         connection: Any = client.socket()
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         give_up = time.monotonic() + CONNECT_TIMEOUT_S

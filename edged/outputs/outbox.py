@@ -28,7 +28,7 @@ SELECT_FACTS = "SELECT key, value FROM facts WHERE station = ? AND kind = ?"
 MAX_UNSAVED = 20_000
 TRIM_BATCH = CHECKPOINT_EVERY = 1000
 # While the disk refuses, facts that come and go need never be written, and settings are never let go.
-PASSING_KINDS, SETTING_KINDS = ("open", "seen"), ("recipe", "raised")
+PASSING_KINDS, SETTING_KINDS = ("open", "seen"), ("recipe",)
 log = logging.getLogger(__name__)
 
 

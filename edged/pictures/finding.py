@@ -10,10 +10,11 @@ from edged.errors import BadInput
 MAX_NESTING = 32
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".pnm", ".pbm", ".pgm", ".ppm")
 # Formats that are not promised. Such a file is tried, and named if it fails, so that no part goes unmentioned.
-OTHER_PICTURE_SUFFIXES = (".gif", ".heic", ".heif", ".avif", ".jp2", ".jxl")
+OTHER_PICTURE_SUFFIXES = (".gif", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".dib", ".tga", ".pcx")
+OVERLAY_SUFFIX = ".heat.png"
 SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]|BM.{4}\0{4}|RIFF.{4}WEBP|P[1-6]\s", re.DOTALL)
 SIDECAR_SUFFIXES = (".txt", ".json", ".xml", ".csv", ".yaml", ".log", ".md", ".ini", ".db")
-UNFINISHED_SUFFIXES = (".tmp", ".part", ".partial", ".filepart", ".crdownload", "~")
+CLUTTER_SUFFIXES = (OVERLAY_SUFFIX, ".tmp", ".part", ".partial", ".filepart", ".crdownload", "~")
 GEOMETRY_FOLDERS = ("xyz", "depth", "XYZ", "Depth", "DEPTH")
 GEOMETRY_SUFFIXES = (".png", ".tiff", ".tif", ".PNG", ".TIFF", ".TIF")
 # Eyecandies has six pictures of each part; number 5 is lit from all sides.
@@ -22,8 +23,8 @@ EYECANDIES_OTHERS = re.compile(r"\d+_(image_[0-4]|depth|normals|(\w+_)?mask)\.pn
 
 
 def _is_clutter(name: str) -> bool:
-    """Hidden files, and what archivers, NAS boxes and unfinished copies leave about."""
-    return name.startswith((".", "@eaDir", "__MACOSX")) or name.lower().endswith(UNFINISHED_SUFFIXES)
+    """Hidden files, our own overlays, and what archivers, NAS boxes and unfinished copies leave about."""
+    return name.startswith((".", "@eaDir", "__MACOSX")) or name.lower().endswith(CLUTTER_SUFFIXES)
 
 
 def subfolders(folder: Path) -> dict[str, Path]:
@@ -40,11 +41,14 @@ def find_pictures(folder: Path) -> Iterator[Path]:
     return (Path(path) for _, paths in walk(folder) for path in paths)
 
 
-def walk(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder with its pictures, as plain strings because a watched folder may hold very many."""
-    if len(_above) > MAX_NESTING:
+def walk(folder: Path, without: tuple[Path, ...] = (), _depth: int = 0) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder with its pictures, as plain strings because a watched folder may hold very many.
+
+    `without` are resolved folders to leave out.
+    """
+    if _depth > MAX_NESTING:
         raise BadInput(f"{folder}: folders are nested over the limit of {MAX_NESTING} levels")
-    if (real := folder.resolve()) in _above:
+    if (real := folder.resolve()) in without:
         return
     entries = _entries(folder)
     files = [entry for entry in entries if not entry.is_dir()]
@@ -55,7 +59,7 @@ def walk(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, li
     paired = any(child.name.lower() == "rgb" for child in children)
     for child in children:
         if child.name.lower() not in (("ground_truth", "xyz", "depth", "gt") if paired else ("ground_truth",)):
-            yield from walk(Path(child), (*_above, real))
+            yield from walk(Path(child), (*without, real), _depth + 1)  # a link may lead back up
 
 
 def find_geometry(picture: Path, folder: Path | None = None) -> Path | None:

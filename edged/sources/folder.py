@@ -1,9 +1,12 @@
 """A watched folder: each file once, in name order."""
 
+import contextlib
+import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +19,8 @@ POLL_S = 0.02
 # A folder is listed when its time changes, and this often anyway: on a share that time cannot be trusted.
 RESCAN_S = 2.0
 GEOMETRY_WAIT_S = 1.0
+RECHECKED_PER_SCAN = 200
+log = logging.getLogger(__name__)
 
 
 class Arrived(NamedTuple):
@@ -31,10 +36,12 @@ class WatchedFolder:
         judged: Mapping[str, int],
         on_gone: Callable[[set[str]], None],
         stop: threading.Event,
+        without: Iterable[Path] = (),
     ) -> None:
         """`judged` has the change times of the files that have a verdict; `on_gone` hears of those removed."""
         self._config, self._judged, self._on_gone, self._stop = config, dict(judged), on_gone, stop
         self._folder = Path(config.source.address)
+        self._without = tuple({path.resolve() for path in without} - {self._folder.resolve()})
         self._arrivals = Arrivals(
             Path(config.geometry_source.address) if config.geometry_source else None,
             config.geometry_wait_ms / 1000 if config.geometry_wait_ms else GEOMETRY_WAIT_S,
@@ -71,9 +78,10 @@ class WatchedFolder:
 
     def _scan(self) -> None:
         started, self._folders = time.monotonic(), {}
-        listing = list(walk(self._folder))
+        listing = list(walk(self._folder, self._without))
         present = [name for _, names in listing for name in names]
         self._forget_gone(present)
+        self._warn_of_rewritten()
         self._waiting.extend(name for name in present if name not in self._judged)
         self._scanned = time.monotonic()
         self._scan_took = self._scanned - started
@@ -82,6 +90,17 @@ class WatchedFolder:
         self._folders = {
             path: state if age_of(state) > self._scan_took + 0.05 else None for path, state in states.items()
         }
+
+    def _warn_of_rewritten(self) -> None:
+        """Files are known by name, so a camera that reuses names would lose parts in silence. Each takes its turn."""
+        for name in list(islice(self._judged, RECHECKED_PER_SCAN)):
+            self._judged[name] = judged = self._judged.pop(name)
+            with contextlib.suppress(OSError):
+                if (status := Path(name).stat()).st_ctime_ns != judged and status.st_mtime_ns > judged:
+                    log.warning(
+                        "%s was written again after its verdict, and gets no other: give each part its own name", name
+                    )
+                    self._judged[name] = status.st_ctime_ns
 
     def _forget_gone(self, present: list[str]) -> None:
         """An empty folder may be a share that is not mounted, so only what comes next shows what has gone."""

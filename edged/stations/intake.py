@@ -84,7 +84,7 @@ class FolderIntake:
         # Made on the model's thread, when the last part of any earlier intake has its verdict.
         if self._folder is None:
             judged = {} if self._config.loop else self._outputs.outbox.facts(self._station, "file")
-            self._folder = WatchedFolder(self._config, judged, self._forget, self._stop)
+            self._folder = WatchedFolder(self._config, judged, self._forget, self._stop, self._outputs.picture_folders)
         if self._outputs.mqtt.is_behind:  # files can wait, and verdicts that queue up go stale
             self._stop.wait(0.002)
             return None

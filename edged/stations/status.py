@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 
 from edged.outputs.bundle import Outputs
-from edged.outputs.outbox import Fact
+from edged.outputs.mqtt import MqttLink
 from edged.stations.part import Recipe
 from edged.verdict import timestamp
 
@@ -36,9 +36,6 @@ class Status:
         self._recipe: Recipe | None = None
         for name in CONDITIONS:
             outputs.metrics.condition.labels(station, name).set(0)
-        # The broker still holds what an earlier run raised.
-        for name in outputs.outbox.facts(station, "raised"):
-            self._publish_condition(name, None)
 
     @property
     def ready(self) -> bool:
@@ -71,22 +68,23 @@ class Status:
                 self.conditions = others | {name: complaint} if complaint else others
                 if complaint:
                     log.warning("%s: %s raised: %s", self._station, name, complaint)
-                    self._outputs.outbox.commit(facts={Fact(self._station, "raised", name): True})
                 else:
                     log.info("%s: %s cleared", self._station, name)
                 self._outputs.metrics.condition.labels(self._station, name).set(complaint is not None)
-                self._publish_condition(name, complaint)
+                self._outputs.mqtt.retain(*_condition_message(self._station, name, complaint))
                 self._publish_state()
-
-    def _publish_condition(self, name: str, complaint: str | None) -> None:
-        payload = {
-            "condition": name,
-            "active": complaint is not None,
-            "detail": complaint,
-            "since": timestamp(time.time()),
-        }
-        self._outputs.mqtt.retain(f"{self._station}/alarm/{name}", json.dumps({"station": self._station, **payload}))
 
     def _publish_state(self) -> None:
         with self._lock:
             self._outputs.mqtt.retain(f"{self._station}/state", json.dumps(self.fields()))
+
+
+def clear_stale_condition(mqtt: MqttLink, station: str, name: str, held: bytes) -> None:
+    """The broker still holds what an earlier run raised, perhaps on another PC or for a station that has gone."""
+    if b'"active": true' in held:
+        mqtt.retain(*_condition_message(station, name, None), unless_set=True)
+
+
+def _condition_message(station: str, name: str, complaint: str | None) -> tuple[str, str]:
+    fields = {"station": station, "condition": name, "active": complaint is not None, "detail": complaint}
+    return f"{station}/alarm/{name}", json.dumps({**fields, "since": timestamp(time.time())})

@@ -19,14 +19,15 @@ class Tally:
     def __init__(self, what: str, window: int, raise_at: int, clear_at: int) -> None:
         self._what, self._raise_at, self._clear_at = what, raise_at, clear_at
         self._recent = deque([False] * window, window)
-        self._count = 0
+        self._count = self._seen = 0
         self.complaint: str | None = None
 
     def observe(self, shown: bool) -> None:
         self._count += shown - self._recent[0]
         self._recent.append(shown)
+        self._seen += 1
         if self.complaint is None and self._count >= self._raise_at:
-            self.complaint = f"{self._count} of the last {len(self._recent)} {self._what}"
+            self.complaint = f"{self._count} of the last {min(self._seen, len(self._recent))} {self._what}"
         elif self._count <= self._clear_at:
             self.complaint = None
 

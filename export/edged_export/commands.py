@@ -4,6 +4,7 @@ import gc
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import click
 
 from edged.errors import BadInput, EdgedError
 from edged.files import require_writable
+from edged.pictures.finding import find_pictures
 from edged_export.options import Options
 
 PATH = click.Path(path_type=Path)
@@ -85,6 +87,7 @@ def _check_rate(_context: click.Context, _option: click.Parameter, rate: float) 
     "--seed",
     type=click.IntRange(0, 2**31 - 1),
     default=0,
+    show_default=True,
     metavar="N",
     help="The same seed gives the same model.",
 )
@@ -92,7 +95,12 @@ def _check_rate(_context: click.Context, _option: click.Parameter, rate: float) 
     "--roi", callback=_parse_roi, metavar="X,Y,W,H", help="Inspect only this region, in the pictures' pixels."
 )
 @click.option("--ignore", type=PATH, metavar="MASK", help="A picture that is white where the model must not look.")
-@click.option("--size", type=click.IntRange(64, 2048), metavar="N", help="The model sees about N x N pixels a tile.")
+@click.option(
+    "--size",
+    type=click.IntRange(64, 2048),
+    metavar="N",
+    help="The model sees about N x N pixels a tile; by default 384 for fusion, 128 for the stacker.",
+)
 @click.option(
     "--tiles",
     type=click.IntRange(1, 8),
@@ -154,7 +162,7 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled pictures that it was not fitted or calibrated on."""
     if report:
-        require_writable(report)
+        require_writable(report, chain([model, against or model], find_pictures(data) if data.is_dir() else []))
     with _needs_extra("export"):
         from edged_export.evaluation.evaluate import evaluate_files
         from edged_export.evaluation.summary import describe_comparison, describe_figures, describe_model

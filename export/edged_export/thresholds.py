@@ -10,6 +10,8 @@ from edged.model.manifest import Calibration
 
 # Known defects may lower the threshold until false rejects are this many times the rate asked for.
 KNOWN_DEFECT_ALLOWANCE = 5
+# The top scores are strays if they stand this many times as far above the median as the next one.
+STRAY_GAP, STRAY_SHARE, MIN_FOR_STRAYS = 4, 0.05, 20
 
 
 def for_false_reject(good: Array, rate: float) -> float:
@@ -20,6 +22,16 @@ def for_false_reject(good: Array, rate: float) -> float:
     """
     rank = math.ceil((len(good) + 1) * (1 - rate) - 1e-9)
     return float(np.sort(good)[min(max(rank, 1), len(good)) - 1])
+
+
+def without_strays(good: Array) -> Array:
+    """One defect filed as good would otherwise lift the threshold over every defect. For scores without a bound."""
+    ranked = np.sort(good)
+    heights = ranked - np.median(ranked)
+    for count in range(int(STRAY_SHARE * len(good)) if len(good) >= MIN_FOR_STRAYS else 0, 0, -1):
+        if heights[-count] > STRAY_GAP * heights[-count - 1] > 0:
+            return ranked[:-count]
+    return good
 
 
 def for_best_f1(scores: Array, defective: Array) -> float:

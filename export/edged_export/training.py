@@ -30,7 +30,7 @@ def train(
     if len(set(targets)) < len(targets):
         raise BadInput("two product folders have the same name, and so would their models: rename one")
     for target in targets:
-        require_writable(target)
+        require_writable(target, (picture.path for pictures in products.values() for picture in pictures))
     with _workers(scheduler):
         if options.method == "stacker":
             results = _train_stacker(products, options)

@@ -47,6 +47,17 @@ def test_a_silent_broker_is_left_and_subscribed_to_again(tmp_path, line, hear, b
     assert hear.wait("cap/reply") == [{"id": "7", "ok": True}]
 
 
+def test_what_an_earlier_pc_raised_is_cleared_unless_it_holds(tmp_path, line, hear, stacker, good_frames):
+    for topic in ("cap/alarm/drift", "gone/alarm/drift", "cap/alarm/storage"):
+        hear.send(topic, {"active": True}, retain=True).wait_for_publish()
+    (tmp_path / "file").touch()
+    daemon = line({"source": good_frames, "model": stacker}, state_dir="file")
+    hear.wait_condition("cap", "drift", active=False)
+    hear.wait_condition("gone", "drift", active=False)
+    wait_for(lambda: hear.on("cap/alarm/storage")[-1].get("detail"))
+    assert "file is not a folder" in edged("check", daemon.config, status=2).stdout
+
+
 def test_stray_triggers_hold_up_no_command(line, hear, stacker, good_frames):
     line({"source": good_frames, "model": stacker})
     for number in range(900):

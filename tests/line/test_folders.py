@@ -8,7 +8,7 @@ import pytest
 
 from edged.pictures.writing import encode, write_frame, write_picture
 from tests.rig.parts import cap, scanned_cap, write_series
-from tests.rig.processes import fetch, score, wait_for
+from tests.rig.processes import edged, fetch, score, wait_for
 
 
 @pytest.mark.parametrize("method", ["stacker", "fusion"])
@@ -89,6 +89,17 @@ def test_a_name_that_was_removed_is_new_again_and_a_lost_folder_is_reported(tmp_
     hear.wait_condition("cap", "camera_lost", active=False)
     write_series(tmp_path / "frames", 1, "chip")
     assert hear.wait("cap/verdict", 2)[1]["verdict"] == "fail"
+
+
+def test_the_daemons_own_pictures_and_a_reused_name_are_no_parts(tmp_path, line, hear, stacker):
+    write_series(tmp_path, 1, "chip")
+    edged("score", stacker, tmp_path, "--overlays", tmp_path / "heat")
+    daemon = line({"source": ".", "model": stacker})
+    wait_for(lambda: any(tmp_path.glob("state/evidence/cap/*/[0-9]*")))
+    write_series(tmp_path, 1)
+    wait_for(lambda: "0.png was written again" in daemon.log)
+    write_picture(tmp_path / "z/last.png", cap(1))
+    assert [v["part_id"] for v in hear.wait("cap/verdict", 2)] == ["0", "last"]
 
 
 def test_pairs_and_missing_geometry(tmp_path, line, hear, fusion_3d):

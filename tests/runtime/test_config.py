@@ -51,6 +51,7 @@ def test_a_file_from_windows_is_the_same(load, tmp_path):
         ("100", "true", "give a number"),
         ("100", "100\ndelay_ms = 100", "longer than delay_ms"),
         ("deadline_ms = 100", 'geometry_source = "frames"', "the same as source"),
+        ("[stations.cap]", "[[stations.cap]]", r"write \[stations.NAME\]"),
         ("cap.edged", "cup.edged", "stations.cap.model: .*cup.edged: No such file"),
         ("frames/", "frame/", "stations.cap.source: .*No such file"),
         ("models/cap", r"models\cap", "line 6.*paths with /"),

@@ -31,7 +31,6 @@ def test_the_outbox_is_sent_and_its_facts_hold(stored, line, hear, good_frames):
     assert (verdicts["A17"]["verdict"], verdicts["A17"]["replayed"]) == ("fail", True)
     assert (verdicts["A18"]["reason"], verdicts["A18"]["recipe"]) == ("daemon restarted", "blue")
     assert verdicts["A18"]["model"] == verdicts["A17"]["model"]
-    hear.wait_condition("cap", "drift", active=False)
 
 
 def test_reviewed_frames_are_training_data_unless_they_are_from_the_future(stored):

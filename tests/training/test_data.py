@@ -67,11 +67,43 @@ def test_unusable_data_is_refused_with_what_is_needed(tmp_path):
     assert "at least 50 good" in refusal("--shots", 50)
     assert "it is a folder" in refusal(output=tmp_path)
     assert "not inside the 192x192" in refusal("--roi", "100,0,100,100")
+    assert "--roi, which is in pixels, gives 1x1" in refusal("--roi", "0,0,1,1")
+    assert "one of this command's inputs" in refusal(output=tmp_path / "data/Good/0.png")
+    painted = cap(0)
+    painted[:20, :20] = 255
+    assert "black everywhere else" in refusal("--ignore", write_picture(tmp_path / "mask.png", painted))
+    (tmp_path / "data/Good (2)").mkdir()
+    assert "Good (2): are these good parts?" in refusal()
+    (tmp_path / "data/Good (2)").rmdir()
     assert "0.01 is 1%" in refusal("--false-reject", 1)
     shutil.copy(tmp_path / "data/Good/3.png", tmp_path / "data/schlecht/oops.png")
     message = refusal()
     assert "both good and defective" in message and "Good/3.png" in message and "oops.png" in message
     assert not (tmp_path / "m.edged").exists()
+
+
+def test_flat_pictures_are_refused(tmp_path):
+    for level in range(16):
+        write_picture(tmp_path / f"data/{'good' if level > 4 else 'bad'}/{level}.png", cap(0) * 0 + 100 + level)
+    said = edged("train", tmp_path / "data", "-o", tmp_path / "m", "--method", "stacker", status=2).stderr
+    assert "one flat colour" in said
+
+
+def test_a_damaged_picture_among_the_good_lets_no_defect_pass(tmp_path):
+    write_series(tmp_path / "data/good", 24)
+    write_series(tmp_path / "data/stain", 6, "stain", first=50)
+    torn = cap(30)
+    torn[96:] = np.roll(torn[96:], 50, 1) // 2
+    write_picture(tmp_path / "data/good/torn.png", torn)
+    result = edged("train", tmp_path / "data", "-o", tmp_path / "m.edged", "--size", 128)
+    assert "torn.png" in result.stderr and "less 1 that scored far above" in result.stdout
+    assert "Misses: 0.0%" in result.stdout
+    assert (
+        "inputs"
+        in edged(
+            "evaluate", *[tmp_path / "m.edged", tmp_path / "data"], "--report", tmp_path / "m.edged", status=2
+        ).stderr
+    )
 
 
 def test_odd_layouts_keep_their_labels(tmp_path):

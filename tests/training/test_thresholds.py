@@ -35,6 +35,13 @@ def test_the_f1_threshold_is_sound_for_any_mix(share):
     assert np.mean((scores > thresholds.for_best_f1(scores, defective)) == defective) > 0.99
 
 
+def test_only_a_gross_outlier_among_the_good_is_left_out():
+    for scores in np.random.default_rng(0).gumbel(size=(200, 40)):
+        assert len(thresholds.without_strays(scores)) == 40
+        assert thresholds.without_strays(np.append(scores, [60, 90])).max() == scores.max()
+    assert thresholds.without_strays(np.array([0.2, 0.3, 0.5, 60])).max() == 60
+
+
 def test_known_defects_lower_the_threshold_only_so_far():
     good = np.arange(1000) / 1000
     assert 0.97 <= thresholds.catching(np.array([0.9705, 0.5, 3]), good, 0.01) < 0.9705

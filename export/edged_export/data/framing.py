@@ -14,8 +14,12 @@ from edged.model.view import View
 from edged.pictures.reading import read_pixels
 from edged_export.data.survey import Part
 from edged_export.options import Options
+from edged_export.progress import note
 
 MIN_SIDE = 32
+MIN_REGION_SIDE = 8
+# A mask may have this share of pixels that are neither black nor white, at its edges.
+MAX_GREY_SHARE = 0.05
 
 
 def choose_view(parts: Sequence[Part], options: Options, *, side: int, step: int, square: bool, grey: bool) -> View:
@@ -25,6 +29,8 @@ def choose_view(parts: Sequence[Part], options: Options, *, side: int, step: int
     """
     sizes = sorted((part.size for part in parts), key=lambda size: size[0] / size[1])
     width, height = sizes[len(sizes) // 2]
+    if not any(part.exposure[1] for part in parts):
+        raise BadInput(f"every picture is one flat colour, like {parts[0].picture.path}: is the camera seeing?")
     roi = _roi_shares(options.roi, width, height)
     aspect = 1 if square else width * (roi[2] - roi[0]) / (height * (roi[3] - roi[1]))
     lengths = [max(MIN_SIDE, round((options.size or side) * aspect**power / step) * step) for power in (0.5, -0.5)]
@@ -49,6 +55,9 @@ def _roi_shares(roi: tuple[int, int, int, int] | None, width: int, height: int) 
     x, y, w, h = roi or (0, 0, width, height)
     if min(x, y) < 0 or min(w, h) < 1 or x + w > width or y + h > height:
         raise BadInput(f"--roi {x},{y},{w},{h} (x, y, width, height) is not inside the {width}x{height} pictures")
+    if min(w, h) < MIN_REGION_SIDE:
+        what = "--roi, which is in pixels, gives" if roi else "the pictures are"
+        raise BadInput(f"{what} {w}x{h}; at least {MIN_REGION_SIDE} pixels a side are needed")
     return x / width, y / height, (x + w) / width, (y + h) / height
 
 
@@ -81,6 +90,8 @@ def _ignore_mask(path: Path, view: View) -> Array:
     touched = (cv2.resize(white, view.size, interpolation=cv2.INTER_AREA) > 0).view(np.uint8)
     reach = 2 * int(np.ceil(max(1, view.spec.width / white.shape[1]))) + 1
     ignored = cv2.dilate(touched, np.ones((reach, reach), np.uint8)) > 0
-    if not 0 < ignored.mean() < 0.98:
-        raise BadInput(f"--ignore {path} must be white where the model should not look, and black elsewhere")
+    grey = np.mean((mask > 0.2 * mask.max()) & (mask < 0.8 * mask.max()))
+    if not 0 < ignored.mean() < 0.98 or grey > MAX_GREY_SHARE:
+        raise BadInput(f"--ignore {path} must be white where the model should not look, and black everywhere else")
+    note(f"Ignoring {ignored.mean():.1%} of the inspected region")
     return ignored

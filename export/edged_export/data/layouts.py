@@ -1,5 +1,6 @@
 """The folder layouts that DATA may have: plain, MVTec AD, MVTec 3D-AD, BTAD and Eyecandies."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,9 +15,10 @@ from edged_export.progress import note
 
 Split = Literal["train", "validation", "test", "unsplit", "reviewed"]
 GOOD_NAMES = ("good", "ok", "normal", "pass")
+NEARLY_GOOD = re.compile(r"(good|ok)[\W\d_]", re.IGNORECASE)
 FUSION_MIN_GOOD, STACKER_MIN_GOOD, STACKER_MIN_DEFECTIVE = 5, 10, 5
 NEEDED = (
-    f"Fusion needs at least {FUSION_MIN_GOOD} good pictures, "
+    f"To train, fusion needs at least {FUSION_MIN_GOOD} good pictures, "
     f"and the stacker {STACKER_MIN_GOOD} good and {STACKER_MIN_DEFECTIVE} defective"
 )
 SPLITS: dict[str, Split] = {
@@ -86,6 +88,8 @@ def _labelled(folder: Path, split: Split, masks: Path | None) -> Iterator[Pictur
             f"{folder}: no folder of good parts; found {found}. "
             f"Put the good pictures in a folder named {' or '.join(GOOD_NAMES)}. {NEEDED}"
         )
+    if unclear := next((path for name, path in children.items() if NEARLY_GOOD.match(name)), None):
+        raise BadInput(f"{unclear}: are these good parts? If so, move the folder into the good one; if not, rename it")
     if loose := next(walk(folder))[1]:
         note(f"Skipping what lies loose in {folder} ({len(loose)} of its pictures): no folder gives it a label")
     return _by_kind(children, split, masks)

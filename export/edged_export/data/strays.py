@@ -32,10 +32,10 @@ def find_strays(parts: Sequence[Part], options: Options) -> list[Part]:
     def fault(part: Part) -> str | None:
         aspect = part.size[0] / part.size[1]
         alike = np.ptp(np.searchsorted(aspects, [aspect / SHAPE_FACTOR, aspect * SHAPE_FACTOR]))
-        if (exposure / BLIND_FACTOR > part.exposure).any():
-            return "it is far darker or flatter than the others, as from a blind camera"
         if bits and part.bits and abs(part.bits - bits) >= BITS_APART:
             return f"it uses {part.bits} bits where the others use {bits}; give --bits if that is right"
+        if (exposure / BLIND_FACTOR > part.exposure).any():
+            return "it is far darker or flatter than the others, as from a blind camera"
         odd_shape = len(parts) >= 10 and alike <= max(1, SHAPE_SHARE * len(parts))
         if odd_shape or math.prod(part.size) * THUMBNAIL_FACTOR < math.prod(usual):
             return f"it is {part.size[0]}x{part.size[1]} where the others are about {usual[0]}x{usual[1]}"

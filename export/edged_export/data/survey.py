@@ -69,7 +69,9 @@ def survey(pictures: Sequence[Picture], *, geometry: bool) -> Survey:
             unreadable += 1
         else:
             require_one_label(kept.setdefault(part.digest, part).picture, part.picture)
-    return Survey(list(kept.values()), unreadable, len(pictures) - unreadable - len(kept))
+    if copies := len(pictures) - unreadable - len(kept):
+        note(f"Copies of another picture, counted once: {copies}")
+    return Survey(list(kept.values()), unreadable, copies)
 
 
 def require_one_label(picture: Picture, copy: Picture) -> None:

@@ -36,7 +36,8 @@ def describe_figures(figures: dict[str, Any]) -> list[str]:
     names = {"auroc": "AUROC", "average_precision": "average precision", "f1": "F1"}
     names |= {"pixel_auroc": "pixel AUROC", "aupro": "AUPRO"}
     measured = [f"{label} {figures[key]:.3f}" for key, label in names.items() if figures.get(key) is not None]
-    return lines + [", ".join(measured)] * bool(measured)
+    advice = "MOST DEFECTS PASS. Check the good pictures, and try a higher --false-reject, or --roi or --tiles"
+    return lines + [", ".join(measured)] * bool(measured) + [advice] * ((figures["miss_rate"] or 0) > 0.5)
 
 
 def describe_comparison(figures: dict[str, Any]) -> list[str]:

@@ -64,7 +64,8 @@ def finish(product: Product, rules: dict[GraphName, Rule], known_defects: list[P
     scores, calibration = rules["main"].score(product.held_out["main"]), graphs["main"].calibration
     for row in np.argsort(-scores)[:3]:
         if scores[row] > calibration.good_median + SUSPICIOUS * calibration.good_spread:
-            note(f"Is this a good part? It is very unlike the others: {product.calibrated_on[row].picture.path}")
+            odd = product.calibrated_on[row].picture.path
+            note(f"Is this a whole picture of a good part? It is very unlike the others: {odd}")
     probes = [product.calibrated_on[row] for row in (scores.argmin(), scores.argmax())]
     return Trained(product.samples, graphs, product.good + known_defects, probes, {"base": rules["main"].base})
 
@@ -78,9 +79,13 @@ def _freeze(product: Product, path: GraphName, rule: Rule, known_defects: list[P
     )
 
     good, rate = rule.score(product.held_out[path]), options.false_reject
-    threshold = thresholds.catching(frozen[len(checked) - len(known_defects) :], good, rate)
+    usual = thresholds.without_strays(good)
+    threshold = thresholds.catching(frozen[len(checked) - len(known_defects) :], usual, rate)
     how = f"{rate:.2%} false rejects among good parts that the model was not fitted on"
-    if threshold < thresholds.for_false_reject(good, rate):
+    if len(usual) < len(good):
+        how += f", less {len(good) - len(usual)} that scored far above the rest"
+    if threshold < thresholds.for_false_reject(usual, rate):
         how += ", then lowered to catch reviewed defects"
     require_parity(frozen, rule.score(product.maps(path, checked)), PARITY_TOLERANCE)
-    return FrozenGraph(onnx, thresholds.calibration(threshold, how, good, rule.fuse(product.held_out[path]).max(1)))
+    peaks = rule.fuse(product.held_out[path]).max(1)[good <= usual.max()]
+    return FrozenGraph(onnx, thresholds.calibration(threshold, how, good, peaks))
