@@ -26,7 +26,7 @@ def decode_picture(data: bytes, opencv: Callable[[bytes], Array | None]) -> Arra
     copy = io.BytesIO(data)
     with _opened(copy, "TIFF picture") as file:
         page = file.pages.first
-        require_within_limit(max(page.imagewidth * page.imagelength, page.size // 4))
+        require_within_limit(max(int(page.imagewidth) * int(page.imagelength), page.size // 4))
         _require_whole(page, len(data))
         if _misleads_opencv(page):
             return _pixels(page)
