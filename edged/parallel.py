@@ -14,9 +14,9 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def ordered_map(work: Callable[[T], R], items: Iterable[T], at_most: int | None = None) -> Iterator[R]:
-    """Like `map`, on every core or `at_most` of them, holding only a few results at a time."""
-    workers = min(cores(), at_most or cores())
+def ordered_map(work: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> Iterator[R]:
+    """Like `map`, by default on every core, holding only a few results at a time."""
+    workers = workers or cores()
     if workers == 1:
         yield from map(work, items)
         return

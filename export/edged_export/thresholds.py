@@ -24,14 +24,14 @@ def for_false_reject(good: Array, rate: float) -> float:
     return float(np.sort(good)[min(max(rank, 1), len(good)) - 1])
 
 
-def without_strays(good: Array) -> Array:
-    """One defect filed as good would otherwise lift the threshold over every defect. For scores without a bound."""
-    ranked = np.sort(good)
+def strays(distances: Array) -> Array:
+    """Which parts are far above all the rest. A defect filed as good would lift the threshold over every defect."""
+    ranked = np.sort(distances)
     heights = ranked - np.median(ranked)
-    for count in range(int(STRAY_SHARE * len(good)) if len(good) >= MIN_FOR_STRAYS else 0, 0, -1):
+    for count in range(int(STRAY_SHARE * len(ranked)) if len(ranked) >= MIN_FOR_STRAYS else 0, 0, -1):
         if heights[-count] > STRAY_GAP * heights[-count - 1] > 0:
-            return ranked[:-count]
-    return good
+            return np.asarray(distances >= ranked[-count])
+    return np.zeros(len(ranked), bool)
 
 
 def for_best_f1(scores: Array, defective: Array) -> float:

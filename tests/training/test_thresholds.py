@@ -37,9 +37,9 @@ def test_the_f1_threshold_is_sound_for_any_mix(share):
 
 def test_only_a_gross_outlier_among_the_good_is_left_out():
     for scores in np.random.default_rng(0).gumbel(size=(200, 40)):
-        assert len(thresholds.without_strays(scores)) == 40
-        assert thresholds.without_strays(np.append(scores, [60, 90])).max() == scores.max()
-    assert thresholds.without_strays(np.array([0.2, 0.3, 0.5, 60])).max() == 60
+        assert not thresholds.strays(scores).any()
+        assert np.flatnonzero(thresholds.strays(np.append(scores, [60, 90]))).tolist() == [40, 41]
+    assert not thresholds.strays(np.array([0.2, 0.3, 0.5, 60])).any()
 
 
 def test_known_defects_lower_the_threshold_only_so_far():

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from edged.arrays import Array
 from edged.errors import BadInput
-from edged.model.manifest import InputSpec
+from edged.model.manifest import MAX_INPUT_SIDE, InputSpec
 from edged.model.session import Session
 from edged.model.view import Sample
 from edged.parallel import ordered_map
@@ -47,9 +47,10 @@ class _Normalised(nn.Module):
 class _Patches(_Normalised):
     """Every stage of a convolutional network at strides 8 and 16, on one grid: [patches, channels]."""
 
-    def __init__(self, network: Any, stride: int) -> None:
+    def __init__(self, network: Any, stride: int, *, shallow: bool = False) -> None:
+        """`shallow` stops at the first stage of stride 16."""
         super().__init__(network)
-        self.stride = stride
+        self.stride, self.shallow = stride, shallow
         # MobileNets and EfficientNets have two stages at stride 16, and give the first only when asked.
         self.asked = (
             {"extra_blocks": True} if "extra_blocks" in signature(network.forward_intermediates).parameters else {}
@@ -60,6 +61,7 @@ class _Patches(_Normalised):
         fine, coarse = ([level for level in levels if level.shape[2] * step == picture.shape[2]] for step in (8, 16))
         if not (fine and coarse):
             raise BadInput("--backbone must be a convolutional network with features at strides 8 and 16")
+        coarse = coarse[:1] if self.shallow else coarse
         if self.stride == 8:
             coarse = [
                 functional.interpolate(_blurred(level, [1, 1, 1]), scale_factor=2, mode="bilinear") for level in coarse
@@ -105,7 +107,8 @@ class _Tokens(_Normalised):
 @dataclass(frozen=True)
 class Encoder:
     spec: InputSpec
-    backbone: onnx.ModelProto
+    backbones: dict[str, onnx.ModelProto]
+    """For `colour` and `shape`."""
     backbone_size: tuple[int, int]
     grid: tuple[int, int]
     """Rows and columns of patches."""
@@ -123,7 +126,10 @@ class Encoder:
         network = pretrained(preset.backbone, weights)
         if not hasattr(network, "forward_intermediates") or network.pretrained_cfg.get("fixed_input_size"):
             raise BadInput(f"--backbone {preset.backbone} does not give the features of its stages at any size")
-        backbone = export(_Patches(network, preset.stride), 255 * torch.rand(1, 3, height, width))
+        example = 255 * torch.rand(1, 3, height, width)
+        backbones = dict.fromkeys(("colour", "shape"), export(_Patches(network, preset.stride), example))
+        if spec.geometry and preset.shallow_geometry:
+            backbones["shape"] = export(_Patches(network, preset.stride, shallow=True), example)
         tokens, transformer = (round(spec.height / tiles / TOKEN), round(spec.width / tiles / TOKEN)), None
         if preset.auxiliary == "dinomaly":
             network = pretrained(preset.transformer, weights, img_size=tuple(TOKEN * count for count in tokens))
@@ -131,7 +137,7 @@ class Encoder:
                 _Tokens(network, tiles), 255 * torch.rand(1, 3, *(TOKEN * tiles * count for count in tokens))
             )
         grid = height // preset.stride, width // preset.stride
-        return cls(spec, backbone, (height, width), grid, tiles, transformer, tokens)
+        return cls(spec, backbones, (height, width), grid, tiles, transformer, tokens)
 
     def fitted(self, samples: list[Sample], preset: Preset, rng: np.random.Generator) -> Self:
         """With its slope gain and reductions fitted, so that the rest can be reduced as it arrives."""
@@ -163,7 +169,7 @@ class Encoder:
         pictures = {"colour": colour} | ({"shape": self._normals(graph)} if geometry else {})
         features = {}
         for name, picture in pictures.items():
-            features[name] = graph.inline(self.backbone, self._resized(graph, picture, self.backbone_size))
+            features[name] = graph.inline(self.backbones[name], self._resized(graph, picture, self.backbone_size))
             if name in self.reductions:
                 features[name] = graph("Gemm", features[name], *self.reductions[name])
         if self.place_weight:
@@ -178,15 +184,27 @@ class Encoder:
     def _normals(self, graph: Graph) -> str:
         """Surface normals as a picture, so that a network trained on photographs can read the shape."""
         height = graph("Unsqueeze", graph.input("geometry", np.float32, [self.spec.height, self.spec.width]), [0, 1])
-        kernels = self.slope_gain * np.stack([SOBEL, SOBEL.T, 0 * SOBEL])[:, None]
-        vectors = graph("Conv", graph("Pad", height, [0, 0, 1, 1] * 2, mode="edge"), kernels, [0.0, 0.0, 1.0])
-        length = graph("Sqrt", graph("ReduceSum", graph("Mul", vectors, vectors), [1]))
-        return graph("Add", graph("Mul", vectors, graph("Div", 127.5, length)), 127.5)
+        padded = graph("Pad", height, [0, 0, 1, 1] * 2, mode="edge")
+        across, down = (graph("Mul", _sobel(graph, padded, *axes), self.slope_gain / 8) for axes in ((3, 2), (2, 3)))
+        squares = graph("Add", graph("Add", graph("Mul", across, across), graph("Mul", down, down)), 1.0)
+        up = graph("Div", 127.5, graph("Sqrt", squares))
+        return graph("Add", graph("Concat", graph("Mul", across, up), graph("Mul", down, up), up, axis=1), 127.5)
 
     def _resized(self, graph: Graph, picture: str, size: tuple[int, int]) -> str:
         if size == (self.spec.height, self.spec.width):
             return picture
         return graph("Resize", picture, "", "", [1, 3, *size], mode="linear")
+
+
+def _sobel(graph: Graph, padded: str, along: int, other: int) -> str:
+    """By slices, since ONNX Runtime would widen a convolution's one channel to sixteen."""
+
+    def shifted(values: str, axis: int, by: int) -> str:
+        return graph("Slice", values, [by], [by - 2 or MAX_INPUT_SIDE + 2], [axis])
+
+    change = graph("Sub", shifted(padded, along, 2), shifted(padded, along, 0))
+    middle = shifted(change, other, 1)
+    return graph("Sum", shifted(change, other, 0), middle, middle, shifted(change, other, 2))
 
 
 def _slope_gain(samples: list[Sample]) -> float:

@@ -1,5 +1,6 @@
 """What the branches share of torch: pretrained weights, threads, and export to ONNX."""
 
+import copy
 import io
 import logging
 import warnings
@@ -53,7 +54,7 @@ def pretrained(name: str, folder: Path | None, **settings: Any) -> Any:
 
 def export(module: nn.Module, example: Tensor) -> onnx.ModelProto:
     """A module with one input and one output, made lean, and checked on `example` against what it was."""
-    file, module = io.BytesIO(), module.cpu().eval()
+    file, module = io.BytesIO(), copy.deepcopy(module).cpu().eval()
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         expected = module(example).numpy()
         make_lean(module)

@@ -17,12 +17,12 @@ from edged_export.fusion.networks import device
 
 Perceptron = nn.Sequential
 
-CRITIC_STEPS, MAPPER_STEPS = 1000, 400
+CRITIC_STEPS, MAPPER_STEPS = 600, 400
 # Of each of the critic's batches.
-DEFECTS, HARDEST, ORDINARY = 128, 96, 288
+DEFECTS, HARDEST, ORDINARY = 192, 144, 432
 DROPOUT, DROPOUT_MASKS = 0.25, 4096
 LENGTH_SCALE = 0.25
-RATE = 3.5e-3
+RATE = 4.5e-3
 
 
 def fit_critic(good: Array, defects: Array, rng: np.random.Generator) -> Perceptron:
@@ -32,7 +32,7 @@ def fit_critic(good: Array, defects: Array, rng: np.random.Generator) -> Percept
     rows = np.c_[rows, LENGTH_SCALE * lengths]
     # A picture's score is its worst patch, so the good patches that the bank explains worst matter most.
     hardest = np.argsort(-lengths[: len(good)])[: len(good) // 20 + 1]
-    steps = min(CRITIC_STEPS, 100 + len(defects) // 4)
+    steps = min(CRITIC_STEPS, 100 + len(defects) // 6)
     batches = np.c_[
         rng.integers(len(good), len(rows), (steps, DEFECTS)),
         rng.choice(hardest, (steps, HARDEST)),

@@ -37,6 +37,10 @@ class Preset:
     """The auxiliary becomes the base for a product whose good parts it explains more evenly."""
     raising: tuple[str, ...] = ()
     """Branches too light to be trusted against the memory: a colour Gaussian must not argue a dent away."""
+    logged: tuple[str, ...] = ()
+    """Distances have a long tail on good parts, which would otherwise set the threshold alone."""
+    shallow_geometry: bool = False
+    """Normals leave the backbone a stage before colour does."""
     transformer: str = "vit_small_patch14_reg4_dinov2.lvd142m"
     steps: int = 1000
 
@@ -82,6 +86,8 @@ PRESETS = {
         normalise_peaks=True,
         choose_base=True,
         raising=("auxiliary", "cross"),
+        logged=("memory", "auxiliary"),
+        shallow_geometry=True,
     ),
 }
 
@@ -96,5 +102,6 @@ def choose_preset(options: Options) -> Preset:
         steps=options.steps or preset.steps,
         max_bank=preset.max_bank * options.tiles,
         choose_base=preset.choose_base and auxiliary == "gaussian",
+        logged=preset.logged if auxiliary != "dinomaly" else (),  # its distances are cosines, far under 1
         folds=1 if auxiliary == "dinomaly" else preset.folds,  # too slow to train several times
     )

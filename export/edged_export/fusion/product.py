@@ -94,8 +94,9 @@ def _fit_product(selection: Selection, preset: Preset, options: Options) -> Prod
     # Cross-fitting ends with a fit that leaves nothing out. The last fit is the one that ships.
     folds = _calibration_folds(good, preset)
     left_out = folds + [np.empty(0, int)] * (preset.folds > 1)
-    at_once = max(1, MAX_FEATURE_BYTES // (2 * part_bytes * len(good)))  # each has its copy of the features
-    fits = ordered_map(fit, zip(left_out, rng.spawn(len(left_out)), strict=True), at_most=at_once)
+    # Each has its own copy of the features. One more than the cores fills the gaps that the GIL leaves.
+    at_once = max(1, min(cores() + 1, MAX_FEATURE_BYTES // (2 * part_bytes * len(good))))
+    fits = ordered_map(fit, zip(left_out, rng.spawn(len(left_out)), strict=True), at_once)
     fitted, pieces = zip(*progress(fits, "Fitting and calibrating", len(left_out)), strict=True)
     paths, pieces = fitted[-1], pieces[: len(folds)]
     one_part = {name: values[0].astype(np.float32) for name, values in features.items()}

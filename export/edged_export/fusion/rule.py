@@ -19,6 +19,8 @@ GAMMA, ALPHA, TAU = 0.6, 0.15, 1.0
 TOP_SHARE = 0.005
 # The memory's map has been evened out by its points' usual distances, so the auxiliary may be this much noisier.
 AUXILIARY_ALLOWANCE = 1.25
+# Added to a distance, which is in deviations of the features, so that a blank patch does not run off to minus infinity.
+LOG_FLOOR = 1.0
 
 Maps = dict[str, Array]
 """Raw maps [parts, patches] by name: `memory`, `auxiliary`, and perhaps `critic` and `cross`."""
@@ -38,6 +40,10 @@ def confidences(auxiliary_scores: Sequence[Array]) -> list[float]:
     return [float(c) for c in expit(-(spreads - np.median(spreads)) / max(spreads.std(), 1e-12))]
 
 
+def _logged(maps: Maps, name: str, logged: tuple[str, ...]) -> Array:
+    return np.log(maps[name] + LOG_FLOOR) if name in logged else maps[name]
+
+
 def _noisiness(distances: Array) -> float:
     """How far a good part's worst patch stands above a typical one: the floor that a defect must clear."""
     return float(np.median(distances.max(1)) / max(np.median(distances), 1e-9))
@@ -53,13 +59,15 @@ class Rule:
     second: str = "auxiliary"
     raising: tuple[str, ...] = ()
     """The branches that may raise the map but not lower it."""
+    logged: tuple[str, ...] = ()
+    """The maps that count by their logarithm."""
 
     @classmethod
     def fit(cls, products: Sequence[Maps], confidence: float, top: int, preset: Preset) -> Self:
         """Statistics are pooled over `products`; the first is the one that the rule is for."""
         statistics, peaks = {}, preset.normalise_peaks
         for name in products[0]:
-            own = [maps[name] for maps in products if name in maps]
+            own = [_logged(maps, name, preset.logged) for maps in products if name in maps]
             values = np.concatenate([maps.max(1) if peaks else maps.ravel() for maps in own])
             if name == "cross":
                 centre, scale = np.median(values), median_abs_deviation(values, scale="normal")
@@ -73,11 +81,14 @@ class Rule:
         memory, auxiliary = (_noisiness(products[0][name]) for name in order)
         if preset.choose_base and auxiliary < AUXILIARY_ALLOWANCE * memory:
             order.reverse()
-        return cls(statistics, confidence, top, order[0], order[1], preset.raising)
+        return cls(statistics, confidence, top, order[0], order[1], preset.raising, preset.logged)
 
     def branches(self, maps: Maps) -> Maps:
         """Normalised `memory` (with its critic), `auxiliary` and perhaps `cross`."""
-        normal = {name: (maps[name] - centre) / scale for name, (centre, scale) in self.statistics.items()}
+        normal = {
+            name: (_logged(maps, name, self.logged) - centre) / scale
+            for name, (centre, scale) in self.statistics.items()
+        }
         memory = [normal.pop(name) for name in ("memory", "critic") if name in normal]
         return {"memory": np.mean(memory, axis=0), **normal}
 
@@ -96,6 +107,7 @@ class Rule:
 
     def freeze(self, graph: Graph, maps: dict[str, str], grid: tuple[int, int]) -> dict[str, str]:
         """The model's outputs."""
+        maps = maps | {name: graph("Log", graph("Add", maps[name], LOG_FLOOR)) for name in self.logged}
         normal = {name: graph.standardise(maps[name], *statistics) for name, statistics in self.statistics.items()}
         branches = {
             "memory": graph("Mean", *(normal.pop(name) for name in ("memory", "critic") if name in normal)),

@@ -20,7 +20,7 @@ from edged_export.progress import note
 
 PARITY_PARTS, PARITY_TOLERANCE = 4, 1e-2
 # A good picture this many spreads above the median is worth a second look.
-SUSPICIOUS = 8
+SUSPICIOUS = 6
 
 
 def train(products: Sequence[Sequence[Part]], options: Options, *, distributed: bool = False) -> list[Trained]:
@@ -79,13 +79,14 @@ def _freeze(product: Product, path: GraphName, rule: Rule, known_defects: list[P
     )
 
     good, rate = rule.score(product.held_out[path]), options.false_reject
-    usual = thresholds.without_strays(good)
+    stray = thresholds.strays(picture_scores(product.held_out[path][rule.base], rule.top))
+    usual = good[~stray]
     threshold = thresholds.catching(frozen[len(checked) - len(known_defects) :], usual, rate)
     how = f"{rate:.2%} false rejects among good parts that the model was not fitted on"
-    if len(usual) < len(good):
-        how += f", less {len(good) - len(usual)} that scored far above the rest"
+    if stray.any():
+        how += f", less {stray.sum()} that scored far above the rest"
     if threshold < thresholds.for_false_reject(usual, rate):
         how += ", then lowered to catch reviewed defects"
     require_parity(frozen, rule.score(product.maps(path, checked)), PARITY_TOLERANCE)
-    peaks = rule.fuse(product.held_out[path]).max(1)[good <= usual.max()]
+    peaks = rule.fuse(product.held_out[path]).max(1)[~stray]
     return FrozenGraph(onnx, thresholds.calibration(threshold, how, good, peaks))
