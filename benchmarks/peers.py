@@ -128,7 +128,7 @@ def speed(work):
 
 def accuracy(*folders):
     """anomalib's own selection takes hours on a CPU, so the bank is picked by the same rule in batches."""
-    from edged_export.fusion.bank import select_coreset
+    from edged_export.fusion.coreset import select_coreset
 
     results = {"PatchCore": {}, "PaDiM": {}}
     for folder in folders:

@@ -1,9 +1,11 @@
 """Opens the daemon's SQLite files, and guards their format version."""
 
+import contextlib
 import logging
 import sqlite3
 import time
 from pathlib import Path
+from typing import Any
 
 from edged.errors import BadInput
 
@@ -25,6 +27,19 @@ def open_database(path: Path, schema: str, version: int) -> sqlite3.Connection:
         return _open(path, schema, version)
 
 
+def connect(path: Path, options: str) -> sqlite3.Connection:
+    """A further connection, which never waits for the first."""
+    return sqlite3.connect(f"{path.absolute().as_uri()}?{options}", uri=True, timeout=0)
+
+
+def read_apart(path: Path, version: int, options: str, query: str, *arguments: object) -> list[Any]:
+    """One query on a connection of its own. A file that cannot be read has no rows."""
+    with contextlib.suppress(sqlite3.Error), contextlib.closing(connect(path, options)) as connection:
+        _require_version(connection, path, version)
+        return connection.execute(query, arguments).fetchall()
+    return []
+
+
 def is_damage(error: Exception) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
@@ -37,7 +52,7 @@ def set_aside(path: Path) -> None:
             file.rename(aside + suffix)
 
 
-def require_version(connection: sqlite3.Connection, path: Path, version: int) -> int:
+def _require_version(connection: sqlite3.Connection, path: Path, version: int) -> int:
     found: int = connection.execute("PRAGMA user_version").fetchone()[0]
     if found > version:
         raise BadInput(f"{path} has format version {found}; this edged reads {version}: upgrade it")
@@ -47,7 +62,7 @@ def require_version(connection: sqlite3.Connection, path: Path, version: int) ->
 def _open(path: Path, schema: str, version: int) -> sqlite3.Connection:
     connection = sqlite3.connect(path, timeout=0.05, check_same_thread=False)
     try:
-        found = require_version(connection, path, version)
+        found = _require_version(connection, path, version)
         connection.executescript(
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=33554432"
         )

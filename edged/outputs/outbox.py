@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from edged.config.schema import OutboxConfig
-from edged.outputs.database import is_damage, open_database, require_version, set_aside
+from edged.outputs.database import connect, is_damage, open_database, read_apart, set_aside
 from edged.outputs.metrics import Metrics
 
 FORMAT_VERSION = 1
@@ -56,7 +56,7 @@ def stored_facts(path: Path, station: str, kind: str) -> dict[str, Any]:
     """For a look from outside the daemon, which changes nothing. A file that cannot be read has none."""
     # Even a reader would leave a log behind, under its own user, if there is none yet.
     options = "mode=ro" if os.access(f"{path}-wal", os.F_OK) else "immutable=1"
-    return _decoded(_read_apart(path, options, SELECT_FACTS, station, kind))
+    return _decoded(read_apart(path, FORMAT_VERSION, options, SELECT_FACTS, station, kind))
 
 
 class Outbox:
@@ -136,7 +136,7 @@ class Outbox:
                 os.fdatasync(journal.fileno())
             if self._commits > CHECKPOINT_EVERY or self.problem:
                 self._commits = 0
-                with contextlib.closing(_connect(self._path, "mode=rw")) as own:
+                with contextlib.closing(connect(self._path, "mode=rw")) as own:
                     own.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def close(self) -> None:
@@ -209,7 +209,7 @@ class Outbox:
     def _read(self, query: str, *arguments: object) -> list[Any]:
         """A disk that is full or read-only at start-up can still be read."""
         if self._connection is None:
-            return _read_apart(self._path, "immutable=1", query, *arguments)
+            return read_apart(self._path, FORMAT_VERSION, "immutable=1", query, *arguments)
         with contextlib.suppress(sqlite3.Error):
             return self._connection.execute(query, arguments).fetchall()
         return []
@@ -235,17 +235,6 @@ class Outbox:
     def _drop(self, reason: str, count: int) -> None:
         log.error("The outbox is dropping undelivered messages (limit: %s)", reason)
         self._metrics.outbox_dropped.labels(reason).inc(count)
-
-
-def _connect(path: Path, options: str) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.absolute().as_uri()}?{options}", uri=True, timeout=0)
-
-
-def _read_apart(path: Path, options: str, query: str, *arguments: object) -> list[Any]:
-    with contextlib.suppress(sqlite3.Error), contextlib.closing(_connect(path, options)) as connection:
-        require_version(connection, path, FORMAT_VERSION)
-        return connection.execute(query, arguments).fetchall()
-    return []
 
 
 def _decoded(facts: list[tuple[str, str]]) -> dict[str, Any]:

@@ -20,7 +20,9 @@ from edged.pictures.reading import read_pixels
 from edged.pictures.writing import write_picture
 from edged_export.freezing.graph import Graph
 from edged_export.fusion import lean_blocks
-from edged_export.fusion.bank import CHUNK, RIDGE, Bank, select_coreset
+from edged_export.fusion.bank import CHUNK, RIDGE, Bank
+from edged_export.fusion.coreset import select_coreset
+from edged_export.fusion.normals import freeze_normals
 from edged_export.fusion.presets import PRESETS
 from edged_export.fusion.rule import Rule, confidences
 from tests.rig.parts import cap, scanned_cap
@@ -80,6 +82,15 @@ def test_lean_blocks_give_what_the_network_gave(monkeypatch, name):
     expected = stages(maps)
     lean_blocks.make_lean(stages)
     torch.testing.assert_close(stages(maps), expected, atol=1e-3, rtol=1e-3)
+
+
+def test_normals_follow_the_slope():
+    heights, graph = np.random.default_rng(0).random((20, 30), np.float32), Graph()
+    normals = freeze_normals(graph, graph.input("heights", np.float32, heights.shape), 2)
+    frozen = Session(graph.serialise({"normals": normals}))({"heights": heights})["normals"][0]
+    slopes = [cv2.Sobel(heights, -1, *order, borderType=cv2.BORDER_REPLICATE) / 4 for order in ((1, 0), (0, 1))]
+    vectors = np.stack([*slopes, np.ones_like(heights)])
+    np.testing.assert_allclose(frozen, 127.5 + 127.5 * vectors / np.linalg.norm(vectors, axis=0), atol=1e-3)
 
 
 def test_the_rule_is_bounded_and_follows_its_formula():

@@ -1,4 +1,4 @@
-"""A memory bank of good patches: its greedy selection, and its search as graph nodes."""
+"""A memory bank of good patches: its search by faiss in training, and the same as graph nodes."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,8 +12,8 @@ from edged.errors import EdgedError
 from edged.model.session import Session
 from edged.parallel import ordered_map
 from edged_export.freezing.graph import Graph
+from edged_export.fusion.coreset import select_coreset
 
-PICKS_PER_PASS, SHORTLIST = 64, 768
 CANDIDATES_PER_PICK = 32
 SELECTION_WIDTH = 128
 # The frozen search holds patches × CHUNK distances at a time, whatever the size of the bank.
@@ -23,30 +23,6 @@ STEPS, TAGS = 8, 128
 BLOCK, CACHED_ROWS = 4096, 256
 RIDGE = 0.05
 SOLVER_STEPS = 5
-
-
-def select_coreset(points: Array, count: int, rng: np.random.Generator) -> Array:
-    """Indices of `count` points that leave no point far from all of them.
-
-    This is greedy farthest-point selection, except that each pass over the points takes several
-    picks, greedily, from a shortlist of the farthest.
-    """
-    picks = [rng.integers(len(points), size=1)]
-    gaps = np.full(len(points), np.inf, np.float32)
-    norms = np.einsum("ij,ij->i", points, points)
-    while (missing := count - sum(map(len, picks))) > 0:
-        last = picks[-1]
-        gaps = np.minimum(gaps, ((-2 * points[last]) @ points.T + norms[last, None]).min(0) + norms)
-        gaps[last] = -np.inf
-        shortlist = np.argpartition(gaps, -min(SHORTLIST, len(gaps)))[-SHORTLIST:]
-        between, left = faiss.pairwise_distances(points[shortlist], points[shortlist]), gaps[shortlist]
-        chosen = []
-        for _ in range(min(PICKS_PER_PASS, missing)):
-            chosen.append(best := left.argmax())
-            left = np.minimum(left, between[best])
-            left[best] = -np.inf
-        picks.append(shortlist[chosen])
-    return np.concatenate(picks)
 
 
 @dataclass(frozen=True)
