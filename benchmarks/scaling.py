@@ -16,9 +16,14 @@ from edged_export.demo.parts import DEFECTS, make_cap
 from tests.rig.mqtt import Mosquitto
 from tests.rig.processes import EDGED, Daemon, edged
 
-MODELS = (("fusion", "line"), ("stacker", "line"), ("stacker", "paper"), ("fusion", "paper"))
-# Pictures, their side in pixels, and how many of the models. 4472 px is 20 megapixels.
-CASES = ((20, 256, 4), (500, 256, 4), (5000, 256, 3), (20, 4472, 4))
+LIGHT, HEAVY = [("fusion", "line"), ("stacker", "line"), ("stacker", "paper")], ("fusion", "paper")
+# Pictures, their side in pixels, and the models. 4472 px is 20 megapixels.
+CASES = (
+    (20, 256, [*LIGHT, HEAVY]),
+    (200, 256, [*LIGHT, HEAVY]),
+    (5000, 256, LIGHT),
+    (20, 4472, [*LIGHT, HEAVY]),
+)
 # Dinomaly's steps each cost the same whatever the pictures, and would hide everything that grows.
 FEW_STEPS = ("--steps", 20)
 
@@ -62,9 +67,9 @@ def scale(_data):
         with tempfile.TemporaryDirectory() as name:
             work = Path(name)
             folder, model = _write(work / "parts", count, side), work / "model.edged"
-            for method, preset in MODELS[:models]:
+            for method, preset in models:
                 row = {"pictures": count, "side": side, "model": f"{method} `{preset}`"}
-                steps = FEW_STEPS * ((method, preset) == MODELS[3])
+                steps = FEW_STEPS * ((method, preset) == HEAVY)
                 row["train"] = _measure("train", folder, "-o", model, "--method", method, "--preset", preset, *steps)
                 row["score"] = _measure("score", model, folder)
                 row["evaluate"] = _measure("evaluate", model, folder, "--report", work / "report.html")
