@@ -30,6 +30,8 @@ from edged_export.progress import note, progress
 
 # Features are kept as float16 for this many parts and bytes at most. More good parts add little.
 MAX_PARTS, MAX_FEATURE_BYTES = 1000, 1_200_000_000
+# For all the fits that run at once, and what each takes beside the features.
+MAX_FITTING_BYTES, FIT_BYTES = 1_700_000_000, 250_000_000
 REDUCTION_PATCHES = 30_000
 HELD_OUT_SHARE = 0.15
 
@@ -94,8 +96,8 @@ def _fit_product(selection: Selection, preset: Preset, options: Options) -> Prod
     # Cross-fitting ends with a fit that leaves nothing out. The last fit is the one that ships.
     folds = _calibration_folds(good, preset)
     left_out = folds + [np.empty(0, int)] * (preset.folds > 1)
-    # Each has its own copy of the features. One more than the cores fills the gaps that the GIL leaves.
-    at_once = max(1, min(cores() + 1, MAX_FEATURE_BYTES // (2 * part_bytes * len(good))))
+    # One more than the cores fills the gaps that the GIL leaves. Each has two copies of the features.
+    at_once = max(1, min(cores() + 1, MAX_FITTING_BYTES // (FIT_BYTES + 2 * part_bytes * len(good))))
     fits = ordered_map(fit, zip(left_out, rng.spawn(len(left_out)), strict=True), at_once)
     fitted, pieces = zip(*progress(fits, "Fitting and calibrating", len(left_out)), strict=True)
     paths, pieces = fitted[-1], pieces[: len(folds)]
