@@ -15,6 +15,7 @@ from edged.stations.intake import CameraIntake, FolderIntake
 from edged.stations.part import Part, Recipe
 from edged.stations.recipes import Changeovers, OnDone, load_recipe, remember_recipe
 from edged.stations.requests import TriggerBook
+from edged.stations.stagger import Stagger
 from edged.stations.status import Status
 from edged.stations.trends import Trends
 from edged.stations.triggers import Workplace
@@ -22,6 +23,7 @@ from edged.verdict import Verdict
 
 # The model's thread counts as stuck after this long without progress, or three deadlines if that is longer.
 STUCK_S = 10.0
+STAGGER = Stagger()  # one for the process, like the GIL
 log = logging.getLogger(__name__)
 
 
@@ -175,7 +177,9 @@ class Station:
         while not self._stop.is_set():
             self._progress = time.monotonic()
             if part := self.intake.take():
-                self._desk.settle(part, self._inspect(part))
+                finding = self._inspect(part)
+                STAGGER.give_way(self._place.model_time())
+                self._desk.settle(part, finding)
 
     def _inspect(self, part: Part) -> Finding:
         inspector, began = part.recipe.inspector, time.monotonic()

@@ -4,6 +4,7 @@ import logging
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,6 +14,7 @@ from edged.model.inspector import Finding
 from edged.model.manifest import Calibration
 from edged.pictures.frame import Frame
 from edged.sources.shot import Shot
+from edged.stations import stagger
 from edged.stations.desk import Desk
 from edged.stations.part import Part, Recipe
 from edged.stations.requests import Command, TriggerRequest, parse
@@ -91,6 +93,15 @@ def test_conditions_have_hysteresis():
     assert raised_after(179, "pass", 7) == {"reject_rate", "drift"}
     assert raised_after(69, "pass", 1) == {"drift"}
     assert raised_after(1, "pass", 1) == set()
+
+
+def test_a_station_gives_way_to_another_briefly_and_never_to_itself(monkeypatch):
+    waits, thread, turns = [], [1], stagger.Stagger()
+    monkeypatch.setattr(stagger, "time", SimpleNamespace(monotonic=lambda: 100.0, sleep=waits.append))
+    monkeypatch.setattr(stagger, "threading", SimpleNamespace(get_ident=lambda: thread[0]))
+    for thread[0] in (1, 1, 2, 2):
+        turns.give_way(model_time=5)
+    assert waits == [pytest.approx(stagger.MAX_SPAN_S)]
 
 
 def test_one_line_of_code_cannot_flood_the_log():
