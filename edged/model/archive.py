@@ -2,18 +2,16 @@
 
 import hashlib
 import io
-import json
 import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from edged.errors import BadInput, first_problem, naming
+from edged.errors import BadInput, naming
 from edged.files import read_bytes
-from edged.model.manifest import FORMAT_VERSION, Manifest
+from edged.model.manifest import Manifest
+from edged.model.versions import digest_of, read_manifest
 
 MAX_MODEL_BYTES = 2_000_000_000
 MAX_MANIFEST_BYTES = 1_000_000
@@ -34,12 +32,13 @@ def probe_member(index: int, port: str) -> str:
 class Archive:
     manifest: Manifest
     members: Mapping[str, bytes]
+    digest: str
+    """Of the manifest as it was stored, which vouches for every other member."""
 
     @property
     def identity(self) -> str:
         """`name@hash`: changes with anything that could change a verdict."""
-        digest = hashlib.sha256(self.manifest.model_dump_json(exclude={"name", "figures"}).encode()).hexdigest()
-        return f"{self.manifest.name}@{digest[:6]}"
+        return f"{self.manifest.name}@{self.digest[:6]}"
 
     def member(self, name: str) -> bytes:
         if name not in self.members:
@@ -49,7 +48,8 @@ class Archive:
 
 def pack(manifest: Manifest, members: Mapping[str, bytes]) -> Archive:
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in members.items()}
-    return Archive(manifest.model_copy(update={"hashes": hashes}), members)
+    manifest = manifest.model_copy(update={"hashes": hashes})
+    return Archive(manifest, members, digest_of(manifest.model_dump(mode="json")))
 
 
 def write_archive(path: Path, archive: Archive) -> None:
@@ -69,7 +69,7 @@ def parse_archive(data: bytes) -> Archive:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as file:
             _check_listing(file)
-            manifest = _parse_manifest(_unpack(file, MANIFEST))
+            manifest, digest = read_manifest(_unpack(file, MANIFEST))
             members = {name: _unpack(file, name) for name in manifest.hashes}
     except KeyError as error:
         raise BadInput(f"not a whole edged model: {error.args[0]}") from None
@@ -78,7 +78,7 @@ def parse_archive(data: bytes) -> Archive:
     for name, content in members.items():
         if hashlib.sha256(content).hexdigest() != manifest.hashes[name]:
             raise BadInput(f"{name} does not match its hash: the model file is damaged")
-    return Archive(manifest, members)
+    return Archive(manifest, members, digest)
 
 
 def _check_listing(file: zipfile.ZipFile) -> None:
@@ -98,14 +98,3 @@ def _unpack(file: zipfile.ZipFile, name: str) -> bytes:
     # Asking for the declared size keeps a member that lies about it from filling the memory.
     with file.open(name) as member:
         return member.read(file.getinfo(name).file_size)
-
-
-def _parse_manifest(data: bytes) -> Manifest:
-    fields = json.loads(data)
-    version = fields.get("format_version") if isinstance(fields, dict) else None
-    if version != FORMAT_VERSION:
-        raise BadInput(f"the model has format version {version}; this edged reads {FORMAT_VERSION}: upgrade it")
-    try:
-        return Manifest.model_validate(fields)
-    except ValidationError as error:
-        raise BadInput(f"the manifest is damaged: {first_problem(error)}") from None

@@ -1,9 +1,10 @@
-"""Opens the daemon's SQLite files, and guards their format version."""
+"""Opens the daemon's SQLite files, and brings them up to today's format version."""
 
 import contextlib
 import logging
 import sqlite3
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,22 @@ from edged.errors import BadInput
 log = logging.getLogger(__name__)
 
 
-def open_database(path: Path, schema: str, version: int) -> sqlite3.Connection:
+def open_database(path: Path, steps: Sequence[str]) -> sqlite3.Connection:
     """Commits survive a kill at once, and a power cut once the log is synced.
+
+    `steps` are SQL scripts: the first makes version 1 from nothing, and each later one makes the next
+    version. A step is one transaction, so a kill leaves one version or the other, whole.
 
     A damaged file is set aside, never deleted. Raises sqlite3.Error or OSError if the disk refuses.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        return _open(path, schema, version)
+        return _open(path, steps)
     except sqlite3.DatabaseError as error:
         if not is_damage(error):
             raise
         set_aside(path)
-        return _open(path, schema, version)
+        return _open(path, steps)
 
 
 def connect(path: Path, options: str) -> sqlite3.Connection:
@@ -59,15 +63,15 @@ def _require_version(connection: sqlite3.Connection, path: Path, version: int) -
     return found
 
 
-def _open(path: Path, schema: str, version: int) -> sqlite3.Connection:
+def _open(path: Path, steps: Sequence[str]) -> sqlite3.Connection:
     connection = sqlite3.connect(path, timeout=0.05, check_same_thread=False)
     try:
-        found = _require_version(connection, path, version)
+        found = _require_version(connection, path, len(steps))
         connection.executescript(
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=33554432"
         )
-        if found == 0:
-            connection.executescript(f"BEGIN; {schema}; PRAGMA user_version={version}; COMMIT")
+        for version, step in enumerate(steps[found:], found + 1):
+            connection.executescript(f"BEGIN; {step}; PRAGMA user_version={version}; COMMIT")
     except BaseException:
         connection.close()
         raise

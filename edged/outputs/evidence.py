@@ -19,8 +19,7 @@ from edged.pictures.frame import Frame
 from edged.pictures.writing import write_frame
 from edged.verdict import Verdict
 
-FORMAT_VERSION = 1
-SCHEMA = """
+VERSION_1 = """
 CREATE TABLE records (
     id INTEGER PRIMARY KEY AUTOINCREMENT, station TEXT, part_id TEXT, captured REAL, verdict TEXT,
     payload TEXT, files TEXT, heat BLOB, heat_layout TEXT, size INTEGER, label TEXT
@@ -28,6 +27,8 @@ CREATE TABLE records (
 CREATE INDEX by_part ON records (part_id);
 CREATE INDEX by_time ON records (captured)
 """
+# A released step never changes: a new format is a new step.
+FORMAT_STEPS = (VERSION_1,)
 INDEX = "index.db"
 ROW_OVERHEAD = 200
 EVICTION_BATCH = 100
@@ -146,7 +147,7 @@ class EvidenceStore:
 
     def _execute(self, statement: str, *arguments: object) -> list[Any]:
         with self._lock:
-            self._connection = self._connection or open_database(self.folder / INDEX, SCHEMA, FORMAT_VERSION)
+            self._connection = self._connection or open_database(self.folder / INDEX, FORMAT_STEPS)
             with self._connection:
                 return self._connection.execute(statement, arguments).fetchall()
 

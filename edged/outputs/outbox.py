@@ -19,11 +19,12 @@ from edged.config.schema import OutboxConfig
 from edged.outputs.database import connect, is_damage, open_database, read_apart, set_aside
 from edged.outputs.metrics import Metrics
 
-FORMAT_VERSION = 1
-SCHEMA = """
+VERSION_1 = """
 CREATE TABLE messages (id INTEGER PRIMARY KEY, created REAL, topic TEXT, payload TEXT);
 CREATE TABLE facts (station TEXT, kind TEXT, key TEXT, value TEXT, PRIMARY KEY (station, kind, key)) WITHOUT ROWID
 """
+# A released step never changes: a new format is a new step.
+FORMAT_STEPS = (VERSION_1,)
 SELECT_FACTS = "SELECT key, value FROM facts WHERE station = ? AND kind = ?"
 MAX_UNSAVED = 20_000
 TRIM_BATCH = CHECKPOINT_EVERY = 1000
@@ -56,7 +57,7 @@ def stored_facts(path: Path, station: str, kind: str) -> dict[str, Any]:
     """For a look from outside the daemon, which changes nothing. A file that cannot be read has none."""
     # Even a reader would leave a log behind, under its own user, if there is none yet.
     options = "mode=ro" if os.access(f"{path}-wal", os.F_OK) else "immutable=1"
-    return _decoded(read_apart(path, FORMAT_VERSION, options, SELECT_FACTS, station, kind))
+    return _decoded(read_apart(path, len(FORMAT_STEPS), options, SELECT_FACTS, station, kind))
 
 
 class Outbox:
@@ -196,7 +197,7 @@ class Outbox:
                 set_aside(self._path)
 
     def _open(self) -> sqlite3.Connection:
-        connection = open_database(self._path, SCHEMA, FORMAT_VERSION)
+        connection = open_database(self._path, FORMAT_STEPS)
         self._connection = connection
         # maintain() normally checkpoints before this, and on another thread.
         connection.execute("PRAGMA wal_autocheckpoint=8000")
@@ -209,7 +210,7 @@ class Outbox:
     def _read(self, query: str, *arguments: object) -> list[Any]:
         """A disk that is full or read-only at start-up can still be read."""
         if self._connection is None:
-            return read_apart(self._path, FORMAT_VERSION, "immutable=1", query, *arguments)
+            return read_apart(self._path, len(FORMAT_STEPS), "immutable=1", query, *arguments)
         with contextlib.suppress(sqlite3.Error):
             return self._connection.execute(query, arguments).fetchall()
         return []

@@ -9,7 +9,7 @@ import joblib
 
 from edged.errors import BadInput, EdgedError
 from edged.files import replacing, require_writable
-from edged.model.archive import Archive, write_archive
+from edged.model.archive import write_archive
 from edged.model.manifest import Manifest
 from edged.parallel import cores
 from edged_export.data.layouts import Picture, is_review_folder, list_pictures
@@ -108,7 +108,7 @@ def _save(target: Path, trained: Trained, data: Survey, options: Options) -> Man
     # What --shots left over of train/ is not the product's test set.
     tested = [p for p in data.parts if not options.shots or p.picture.split not in ("train", "validation")]
     figures = evaluate(archive, replace(data, parts=tested)).figures()
-    archive = Archive(archive.manifest.model_copy(update={"figures": figures}), archive.members)
+    archive = replace(archive, manifest=archive.manifest.model_copy(update={"figures": figures}))
     with replacing(target) as partial:
         write_archive(partial, archive)
     return archive.manifest
