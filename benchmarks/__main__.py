@@ -1,7 +1,7 @@
 """python -m benchmarks DATA [NAME...]
 
-DATA holds bottle, screw, magnetic_tile and cable_gland. With no names, this measures speed and whatever
-has no cached result yet. Then it writes docs/benchmarks.md.
+DATA holds the sets that docs/benchmarks.md names. With no names, this measures speed and whatever
+has no cached result yet. Then it writes each section of docs/benchmarks.md that it has the results for.
 """
 
 import sys
@@ -12,9 +12,11 @@ from benchmarks.common import load, save
 
 MEASUREMENTS = {
     "stacker": "stacker_accuracy",
-    "colour": "fusion_accuracy",
-    "geometry": "fusion_accuracy",
-    "paper": "fusion_accuracy",
+    "detection": "detection",
+    "changes": "detection",
+    "misfiled": "detection",
+    "geometry": "geometry",
+    "paper": "geometry",
     "health": "image_health",
     "peer_accuracy": "speed",
     "speed": "speed",

@@ -2,6 +2,7 @@ import json
 import platform
 import subprocess
 import time
+from functools import cache
 from pathlib import Path
 
 from edged_export.data.layouts import list_pictures
@@ -10,11 +11,13 @@ from edged_export.demo.parts import write_caps
 from tests.rig.parts import SIDE
 from tests.rig.processes import EDGED
 
-SETS = ("bottle", "screw", "magnetic_tile", "cable_gland")
+PEER_SETS = ("bottle", "screw", "magnetic_tile", "cable_gland")
+SETS = (*PEER_SETS, "capsule", "juice_bottle", "circuit_board", "wood", "solar_cell")
 CACHE = Path(__file__).with_name(".cache")
 RESULTS = CACHE / "results"
 
 
+@cache
 def parts_of(data, name, geometry=False):
     return survey(list_pictures(data / name), geometry=geometry).parts
 
@@ -58,6 +61,11 @@ def trained(name, *arguments):
     if not path.exists():
         timed("train", *arguments, "-o", path)
     return path
+
+
+def retrained(name, *arguments):
+    (CACHE / f"models/{name}.edged").unlink(missing_ok=True)
+    return trained(name, *arguments)
 
 
 def processor():

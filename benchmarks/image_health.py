@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from benchmarks.common import SETS, in_test, parts_of
+from benchmarks.common import PEER_SETS, in_test, parts_of
 from edged.model.health import complaint, measure
 from edged.pictures.frame import Frame
-from edged_export.data.framing import choose_view
 from edged_export.data.samples import Samples
+from edged_export.framing.choice import choose_view
 from edged_export.fusion.presets import PRESETS
 from edged_export.options import Options
 
@@ -29,14 +29,14 @@ CHANGES = {
 
 def health(data):
     results = {label: {} for label in CHANGES}
-    for name in SETS:
+    for name in PEER_SETS:
         parts, preset = parts_of(data, name), PRESETS["line"]
         good = [part for part in parts if part.picture.split == "train"]
-        training = Samples(choose_view(good, Options(), side=preset.side, step=16, square=preset.square, grey=False))
+        training = Samples(choose_view(good, Options(), preset.input_shape))
         list(training.map(len, good, "Measuring"))
         view, trained = training.view, training.health_spec()
         pictures = [part.read().pixels for part in in_test(parts)]
         for label, change in CHANGES.items():
-            samples = (view.sample(Frame(change(pixels)))["pixels"] for pixels in pictures)
+            samples = (view.look(Frame(change(pixels)))[0][0].cut.pixels for pixels in pictures)
             results[label][name] = np.mean([bool(complaint(measure(one), trained)) for one in samples])
     return results

@@ -1,26 +1,14 @@
-"""Writes docs/benchmarks.md and its plot from the cached results."""
+"""Writes docs/benchmarks.md from the cached results. A section with none stays as it is."""
 
+import re
 from pathlib import Path
 
 import jinja2
 import numpy as np
-from matplotlib.figure import Figure
 
-from benchmarks.common import RESULTS, SETS, load
+from benchmarks.common import PEER_SETS, RESULTS, SETS, load
 
 DOCS = Path(__file__).parents[1] / "docs"
-
-
-def _plot(points):
-    figure = Figure((6.5, 3.6), layout="constrained")
-    axes = figure.subplots()
-    for name, (ms, auroc) in points.items():
-        axes.plot(ms, auroc, "o", color="C0" if name.startswith("edged") else "C7", markersize=9)
-        axes.annotate(name, (ms, auroc), xytext=(0, -17), textcoords="offset points", ha="center")
-    axes.set(xscale="log", xlim=(4, 700), ylim=(0.8, 1), xlabel="ms a frame on one core", ylabel="mean image AUROC")
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.grid(alpha=0.3)
-    figure.savefig(DOCS / "accuracy-against-time.png", dpi=110)
 
 
 def write_page():
@@ -34,20 +22,26 @@ def write_page():
         "pc": "{:.1%}".format,
         "n": "{:,.0f}".format,
     }
-    try:
-        page = environment.from_string(Path(__file__).with_name("page.md.jinja").read_text()).render(
-            SETS=SETS, **results
-        )
-    except jinja2.UndefinedError as error:
-        print(f"docs/benchmarks.md is left as it is: {error}")
-        return
-    (DOCS / "benchmarks.md").write_text(page)
-    speed, ours = (
-        results["speed"]["native"],
-        [seed["auroc"] for seeds in results["colour"]["seeds"].values() for seed in seeds],
-    )
-    peers = {
-        name: (min(speed["peers"][name].values()), np.mean(list(aurocs.values())))
-        for name, aurocs in results["peer_accuracy"].items()
-    }
-    _plot({"edged fusion": (speed["fusion"], np.mean(ours)), **peers})
+    environment.filters["pooled"] = lambda runs: _pooled(list(runs))
+    macros, *templates = _sections(Path(__file__).with_name("page.md.jinja").read_text())
+    published = {_heading(section): section for section in _sections((DOCS / "benchmarks.md").read_text())}
+    for template in templates:
+        try:
+            rendered = environment.from_string(macros + template).render(SETS=SETS, PEER_SETS=PEER_SETS, **results)
+            published[_heading(template)] = rendered
+        except jinja2.UndefinedError as error:
+            print(f"Left as it is: {_heading(template)} ({error})")
+    (DOCS / "benchmarks.md").write_text("".join(published.get(_heading(template), "") for template in templates))
+
+
+def _sections(text):
+    """What precedes the first heading, and then each heading with its text."""
+    return re.split(r"^(?=#+ )", text, flags=re.MULTILINE)
+
+
+def _heading(section):
+    return section.partition("\n")[0]
+
+
+def _pooled(runs):
+    return sum(run["rejected"] for run in runs) / sum(run["good"] for run in runs)

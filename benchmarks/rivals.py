@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from edged_export.fusion.rule import picture_scores
+from edged_export.fusion.bounded_rule import picture_scores
+from edged_export.fusion.rule import run_on_maps
+from edged_export.fusion.rule import scores as rule_scores
 
 
 def rival_scores(rule, good, maps):
     """`good` holds the raw maps of held-out good parts, and `maps` those to score."""
-    branches, good_branches = rule.branches(maps), rule.branches(good)
+    branches, good_branches = run_on_maps(rule.normalised, maps), run_on_maps(rule.normalised, good)
 
     def top(values):
         return picture_scores(values, rule.top)
@@ -20,13 +22,13 @@ def rival_scores(rule, good, maps):
     standard = [(scores[name] - good.mean()) / good.std() for name, good in reference.items()]
     ranks = [np.searchsorted(good, scores[name]) for name, good in reference.items()]
     return {
-        "bounded rule": rule.score(maps),
+        "bounded rule": rule_scores(rule, maps),
         **{f"{name} alone": values for name, values in scores.items()},
         "static mean": top(np.mean(list(branches.values()), axis=0)),
         "score level": np.mean(standard, axis=0),
         "rank level": np.mean(ranks, axis=0),
         "learned gate": top(_learned_gate(good_branches, branches)),
-        "no c_d": replace(rule, confidence=1).score(maps),
+        "no c_d": rule_scores(replace(rule, confidence=1), maps),
     }
 
 

@@ -11,13 +11,14 @@ from pathlib import Path
 from unittest import mock
 
 import cv2
-import joblib
 import numpy as np
 from kymatio.scattering2d.frontend.numpy_frontend import ScatteringNumPy2D
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import CACHE, SETS, in_test, parts_of, processor, timed, trained
+from benchmarks.common import CACHE, PEER_SETS, in_test, parts_of, processor, timed, trained
+from benchmarks.stacker_accuracy import fitted_stacker
 from edged.model.archive import write_archive
+from edged.model.inspector import Inspector
 from edged.parallel import cores
 from edged.pictures.reading import read_frame
 from edged.pictures.writing import write_picture
@@ -25,7 +26,6 @@ from edged_export.freezing.model_file import assemble
 from edged_export.options import Options
 from edged_export.stacker.features import FLOOR
 from edged_export.stacker.presets import PRESETS
-from edged_export.stacker.train import fit
 from tests.rig.processes import score
 
 ROOT = Path(__file__).parents[1]
@@ -48,7 +48,7 @@ def _peers(*arguments):
 
 
 def peer_accuracy(data):
-    return _peers("accuracy", *(data / name for name in SETS))
+    return _peers("accuracy", *(data / name for name in PEER_SETS))
 
 
 def write_bmps(folder, parts, count):
@@ -110,10 +110,25 @@ def _unfrozen(fitted, view):
 def _unfrozen_ms(parts, folder):
     """This also writes the frozen stacker."""
     options = Options(method="stacker")
-    with joblib.parallel_config(n_jobs=cores()):
-        result, fitted = fit([parts], options)
+    result, fitted = fitted_stacker(parts, "line")
     write_archive(CACHE / "models/stacker.edged", assemble("stacker", result, options))
     return _one_core_ms(_unfrozen(fitted, result.samples.view), sorted(folder.iterdir())[:60])
+
+
+def _locating_ms(model, folder):
+    """From a frame in memory to the graph's input, and to the verdict."""
+    inspector, frames = Inspector.load(model), [read_frame(path) for path in sorted(folder.iterdir())[:40]] * 3
+    looks, look = [], inspector.view.look
+
+    def timed_look(frame):
+        started = time.perf_counter()
+        found = look(frame)
+        looks.append(time.perf_counter() - started)
+        return found
+
+    with mock.patch.object(inspector.view, "look", timed_look):
+        whole = _one_core_ms(inspector.inspect, frames)
+    return {"look": 1000 * float(np.median(looks)), "whole": whole}
 
 
 def kymatio_ms():
@@ -166,6 +181,10 @@ def speed(data):
             "patchcore_fit_s": _peers("fit", data / "bottle", work),
             "gland_colour": further_file_ms(colour, pairs),
             "gland_geometry": further_file_ms(geometry, pairs),
+            "locating": {
+                "bottle": _locating_ms(CACHE / "models/fusion.edged", bottles["fusion"]),
+                "cable_gland": _locating_ms(colour, pairs),
+            },
             "unfrozen": _unfrozen_ms(bottle, bottles["stacker"]),
             "native": _race(work, bottles),
             "avx2": None,

@@ -6,13 +6,22 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.common import SETS, parts_of
 from edged.model.session import Session
 from edged.parallel import cores
+from edged_export.data.screening import screen
+from edged_export.framing.choice import choose_view
 from edged_export.options import Options
+from edged_export.stacker.presets import PRESETS
 from edged_export.stacker.train import fit
 
 
-def _measure(parts, preset, seed):
+def fitted_stacker(parts, preset, seed=0):
+    parts, options = sorted(parts, key=lambda part: part.digest), Options(method="stacker", preset=preset, seed=seed)
+    view = choose_view(parts, options, PRESETS[preset].input_shape)
     with joblib.parallel_config(n_jobs=cores()):
-        trained, _ = fit([parts], Options(method="stacker", preset=preset, seed=seed))
+        return fit([parts], view, screen(parts, view), options)
+
+
+def _measure(parts, preset, seed):
+    trained, _ = fitted_stacker(parts, preset, seed)
     rows = trained.record["held_out"]
     from_test = {part.digest for part in parts if part.picture.split == "test"}
 

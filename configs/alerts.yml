@@ -73,6 +73,16 @@ groups:
             Clean the lens, and check lighting and fixture. If the product itself has changed,
             capture new pictures and train again.
 
+      - alert: EdgedSetupChanged
+        expr: edged_condition{condition=~"camera_moved|light_changed"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.line }}/{{ $labels.station }}: the camera or the light has changed"
+          action: >-
+            The live page says by how much. Put the camera or the lamp back before the change grows,
+            or capture new pictures and train again.
+
       - alert: EdgedImageUnhealthy
         expr: edged_condition{condition="image_unhealthy"} == 1
         for: 30s

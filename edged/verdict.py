@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from edged.model.inspector import Finding
+from edged.model.finding import Finding
 
 
 def timestamp(seconds: float) -> str:

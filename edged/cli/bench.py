@@ -13,6 +13,7 @@ from edged.arrays import Array
 from edged.errors import BadInput, naming
 from edged.model.archive import load_archive
 from edged.model.inspector import Inspector, probe_sample
+from edged.model.locating.placement import Placement, Pose, Window
 from edged.model.view import Sample, View
 from edged.pictures.frame import Frame
 
@@ -54,18 +55,28 @@ def bench(model: Path, seconds: float, threads: int, as_json: bool) -> None:
 
 
 def _full_size(probe: Sample, view: View) -> Frame:
-    """A frame as large as the camera's, made from a probe, so that scaling it down is timed too."""
+    """A frame as large as the camera's, made from a probe, so that locating and scaling it down are timed too."""
     size = width, height = view.spec.frame_size
     left, top, right, bottom = view.box(*size)
 
-    def enlarged(array: Array) -> Array:
-        inner = cv2.resize(array, (right - left, bottom - top), interpolation=cv2.INTER_NEAREST)
+    inner_size = right - left, bottom - top
+
+    def enlarged(array: Array, background: Array | None = None) -> Array:
+        if locator := view.spec.locator:
+            usual = Placement(Pose(*locator.usual), Window(*locator.window))
+            inner = usual.paste(array, view.area, inner_size, outside=None)
+            if background is not None:
+                covered = usual.paste(np.ones(array.shape[:2], np.uint8), view.area, inner_size)
+                inner = cv2.copyTo(inner, covered, cv2.resize(background, inner_size))
+        else:
+            inner = cv2.resize(array, inner_size, interpolation=cv2.INTER_NEAREST)
         return cv2.copyMakeBorder(inner, top, height - bottom, left, width - right, cv2.BORDER_REPLICATE)
 
+    pixels = enlarged(probe["pixels"], view.pictures.get("background"))
     if not (geometry := view.spec.geometry):
-        return Frame(enlarged(probe["pixels"]))
+        return Frame(pixels)
     depth = geometry.distance * (1 - enlarged(probe["geometry"]))
     return Frame(
-        enlarged(probe["pixels"]),
+        pixels,
         depth.clip(1, 65535).astype(np.uint16) if geometry.form == "depth" else depth,
     )

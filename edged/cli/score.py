@@ -9,8 +9,9 @@ import click
 
 from edged.errors import BadInput
 from edged.files import require_writable
+from edged.model.finding import Finding
 from edged.model.heat import overlay
-from edged.model.inspector import Finding, Inspector
+from edged.model.inspector import Inspector
 from edged.parallel import ordered_map
 from edged.pictures.finding import OVERLAY_SUFFIX, find_pictures
 from edged.pictures.writing import write_picture

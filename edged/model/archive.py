@@ -16,7 +16,6 @@ from edged.model.versions import digest_of, read_manifest
 MAX_MODEL_BYTES = 2_000_000_000
 MAX_MANIFEST_BYTES = 1_000_000
 MANIFEST = "manifest.json"
-IGNORE_MASK = "ignore.png"
 TRAINING_RECORD = "training.json"
 
 

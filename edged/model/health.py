@@ -6,6 +6,7 @@ import cv2
 
 from edged.arrays import Array
 from edged.model.manifest import HealthSpec
+from edged.model.pixels import grey
 
 # How far past the extremes of training a picture may go, as factors.
 DARK_MARGIN, BRIGHT_MARGIN, CONTRAST_MARGIN, SHARPNESS_MARGIN = 3.0, 5.0, 3.0, 1.5
@@ -22,11 +23,11 @@ class Health(NamedTuple):
 
 def measure(pixels: Array, inspected: Array | None = None) -> Health:
     """`pixels` as in a Sample; `inspected` is a uint8 mask of the pixels that count."""
-    grey = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY) if pixels.shape[2] == 3 else pixels[..., 0]
-    mean, deviation = cv2.meanStdDev(grey, mask=inspected)
+    levels = grey(pixels)
+    mean, deviation = cv2.meanStdDev(levels, mask=inspected)
     # At half size, because sensor noise is as sharp out of focus as in it.
-    half = grey.shape[1] // 2, grey.shape[0] // 2
-    detail = cv2.Laplacian(cv2.resize(grey, half), cv2.CV_16S)
+    half = levels.shape[1] // 2, levels.shape[0] // 2
+    detail = cv2.Laplacian(cv2.resize(levels, half), cv2.CV_16S)
     fine = cv2.meanStdDev(detail, mask=None if inspected is None else cv2.resize(inspected, half) // 255)[1]
     return Health(mean.item(), deviation.item(), fine.item() / max(deviation.item(), 1e-3))
 

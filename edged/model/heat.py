@@ -1,13 +1,14 @@
 """A graph's map, brought back to the frame's own coordinates: as regions, and as a picture."""
 
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Self, TypedDict
 
 import cv2
 import numpy as np
 
 from edged.arrays import Array
-from edged.model.view import eight_bits, resize, significant_bits
+from edged.model.locating.placement import Placement, Window
+from edged.model.pixels import eight_bits, resize, significant_bits, size_of
 
 MAX_REGIONS = 8
 
@@ -27,6 +28,36 @@ class Heat:
     box: tuple[int, int, int, int]
     threshold: float
     """The level that good parts stay under."""
+
+    @classmethod
+    def of_flaw(cls, where: Array, box: tuple[int, int, int, int], model: Self | None) -> Self:
+        """Hottest on the uint8 mask `where`, which covers `box`, with the model's own map, if any, beneath it."""
+        if model is None:
+            return cls((where > 0).astype(np.float32), box, 0.5)
+        left, top, right, bottom = model.box
+        shifted = cls(model.values, (left - box[0], top - box[1], right - box[0], bottom - box[1]), model.threshold)
+        values = shifted.over_frame((box[2] - box[0], box[3] - box[1]), size_of(where))
+        values[where > 0] = 2 * max(float(values.max()), model.threshold) - float(values.min()) + 1e-3
+        return cls(values, box, model.threshold)
+
+    def placed(self, placement: Placement, area: Window) -> Self:
+        """A map of a placement's window, as an upright map of the frame. `box` was that of the whole `area`."""
+        left, top, right, bottom = self.box
+        scale = np.divide((right - left, bottom - top), area.shape)
+        corners = placement.corners() * scale
+        first = np.clip(np.floor(corners.min(0)), 0, (right - left - 1, bottom - top - 1)).astype(int)
+        last = np.clip(np.ceil(corners.max(0)), first + 1, (right - left, bottom - top)).astype(int)
+        covered = Window(*first / scale, *last / scale)
+        # Twice as fine as the map, so that a turn loses little of its peaks.
+        cell = (placement.window.shape[0] * placement.window.shape[1] / self.values.size) ** 0.5 / 2
+        size = max(1, round(covered.shape[0] / cell)), max(1, round(covered.shape[1] / cell))
+        # The rim keeps its own value out to the window's edge.
+        rimmed = cv2.copyMakeBorder(cv2.resize(self.values, None, fx=2, fy=2), 1, 1, 1, 1, cv2.BORDER_REPLICATE)
+        values = Placement(placement.pose, placement.window.grown(cell)).paste(
+            rimmed, covered, size, float(rimmed.min())
+        )
+        box = left + int(first[0]), top + int(first[1]), left + int(last[0]), top + int(last[1])
+        return type(self)(values, box, self.threshold)
 
     def regions(self) -> list[Region]:
         """Boxes around what is over the threshold, or else around the peak; the hottest first."""

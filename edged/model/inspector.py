@@ -2,9 +2,8 @@
 
 import math
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 import cv2
 import numpy as np
@@ -12,44 +11,24 @@ import numpy as np
 from edged.arrays import Array
 from edged.errors import BadInput, naming
 from edged.model import health
-from edged.model.archive import IGNORE_MASK, Archive, graph_member, load_archive, probe_member
-from edged.model.heat import Heat, Region
+from edged.model.archive import Archive, graph_member, load_archive, probe_member
+from edged.model.finding import Finding
+from edged.model.heat import Heat
+from edged.model.locating.locator import Flaw
 from edged.model.manifest import GraphName
+from edged.model.missing import MISSING, is_missing
+from edged.model.pixels import significant_bits
 from edged.model.session import Session
-from edged.model.view import Sample, View, significant_bits
+from edged.model.view import Crop, Sample, View, whole_seen
+from edged.model.view_files import load_view
 from edged.pictures.finding import find_geometry
 from edged.pictures.frame import Frame
-from edged.pictures.reading import decode_pixels, read_frame
+from edged.pictures.reading import read_frame
 
-Outcome = Literal["pass", "fail", "not_inspected"]
 GEOMETRY_MISSING = "geometry missing"
 BRANCH = "branch/"
 # How far a probe may move between processors, as a share of the spread of good parts' scores.
 PROBE_TOLERANCE = 0.02
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    verdict: Outcome
-    reason: str | None = None
-    score: float | None = None
-    threshold: float | None = None
-    branches: dict[str, float] = field(default_factory=dict)
-    regions: list[Region] = field(default_factory=list)
-    colour_only: bool = False
-    heat: Heat | None = None
-
-    def fields(self) -> dict[str, object]:
-        """What `edged score --json` and a verdict message say of it."""
-        return {
-            "verdict": self.verdict,
-            "reason": self.reason,
-            "score": self.score,
-            "threshold": self.threshold,
-            "branches": self.branches,
-            "regions": self.regions,
-            "colour_only": self.colour_only,
-        }
 
 
 class Inspector:
@@ -62,7 +41,7 @@ class Inspector:
         if "main" not in self.manifest.graphs:
             raise BadInput("the model file has no main graph")
         self.calibration = self.manifest.graphs["main"].calibration
-        self.view = View(self.manifest.input, _ignore_mask(archive))
+        self.view = load_view(archive)
         self._inspected = inspected_mask(self.view)
         self._sessions = {
             name: Session(archive.member(graph_member(name)), threads)
@@ -99,35 +78,54 @@ class Inspector:
         if name not in self._sessions:
             return self.refusal(GEOMETRY_MISSING)
         try:
-            sample = self.view.sample(frame)
+            (crop,), flaw = self.view.look(frame)
         except BadInput as error:
             return self.refusal(str(error))
-        if reason := health.complaint(health.measure(sample["pixels"], self._inspected), self.manifest.health):
-            used, bits = significant_bits(frame.pixels), self.manifest.input.bits
-            if frame.pixels.itemsize > 1 and used < bits:
-                reason += f"; the frame uses {used} bits, and the model reads it as {bits} (see train --bits)"
+        # An empty belt has no contrast either, but it is the belt that training saw.
+        is_empty = flaw is not None and flaw.cause == "absent" and flaw.usual_background
+        if not is_empty and (reason := self._health_complaint(crop, frame)):
             return self.refusal(reason)
-        return self._judge(name, self._sessions[name](sample), frame)
+        return self._judge(name, crop, flaw, frame)
 
-    def _judge(self, name: GraphName, outputs: dict[str, Array], frame: Frame) -> Finding:
-        calibration = self.manifest.graphs[name].calibration
+    def _health_complaint(self, crop: Crop, frame: Frame) -> str | None:
+        reason = health.complaint(health.measure(crop.cut.pixels, self._inspected), self.manifest.health)
+        if reason and frame.pixels.itemsize > 1:
+            used, bits = significant_bits(frame.pixels), self.manifest.input.bits
+            if used < bits:
+                reason += f"; the frame uses {used} bits, and the model reads it as {bits} (see train --bits)"
+        return reason
+
+    def _judge(self, name: GraphName, crop: Crop, flaw: Flaw | None, frame: Frame) -> Finding:
+        calibration, outputs = self.manifest.graphs[name].calibration, self._sessions[name](crop.sample)
         score = outputs["score"].item()
         branches = {k.removeprefix(BRANCH): v.item() for k, v in outputs.items() if k.startswith(BRANCH)}
         # ONNX's maximum and top-k may skip a NaN, so the score alone does not show one.
         if not math.isfinite(score + sum(branches.values()) + float(np.sum(outputs.get("map", 0)))):
             return self.refusal("invalid score: the model gave NaN or infinity")
-        heat = None
+        placement, box, heat, missing = crop.cut.placement, self.view.box(*frame.size), None, False
         if "map" in outputs and calibration.map_threshold is not None:
-            heat = Heat(outputs["map"], self.view.box(*frame.size), calibration.map_threshold)
-        failed = score > calibration.threshold
+            heat = Heat(outputs["map"], box, calibration.map_threshold)
+            if score > calibration.threshold:
+                missing = is_missing(self.view, crop.sample["pixels"], heat.values, heat.threshold)
+            if placement:
+                heat = heat.placed(placement, self.view.area)
+        if flaw:
+            score = max(score, calibration.flaw_score or 0)
+            heat = Heat.of_flaw(flaw.where, box, heat)
+            missing = flaw.cause in ("absent", "cut")
+        failed = score > calibration.threshold or flaw is not None
+        found = flaw is None or flaw.cause != "absent"
         return Finding(
             "fail" if failed else "pass",
             score=score,
             threshold=calibration.threshold,
+            kind=MISSING if missing else None,
             branches=branches,
             regions=heat.regions() if heat and failed else [],
             colour_only=name == "colour_only",
             heat=heat,
+            pose=placement.pose if placement and found else None,
+            brightness=crop.brightness if found else None,
         )
 
     def _probe(self, name: GraphName, archive: Archive) -> None:
@@ -151,6 +149,8 @@ def probe_sample(archive: Archive, index: int) -> Sample:
     if spec.geometry:
         geometry = np.frombuffer(archive.member(probe_member(index, "geometry")), "<f4")
         sample["geometry"] = geometry.reshape(spec.height, spec.width)
+    if spec.locator:
+        sample["seen"] = whole_seen(spec)
     return sample
 
 
@@ -159,12 +159,3 @@ def inspected_mask(view: View) -> Array | None:
     if view.ignored is None:
         return None
     return cv2.erode((~view.ignored).view(np.uint8) * np.uint8(255), np.ones((9, 9), np.uint8))
-
-
-def _ignore_mask(archive: Archive) -> Array | None:
-    if IGNORE_MASK not in archive.members:
-        return None
-    mask = decode_pixels(archive.member(IGNORE_MASK))
-    if mask.shape != (archive.manifest.input.height, archive.manifest.input.width):
-        raise BadInput("the ignore mask is not of the model's size")
-    return mask > 0

@@ -1,16 +1,28 @@
 """`manifest.json`: what a model file says about itself. docs/architecture.md describes the format."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_INPUT_SIDE = 8192
 
 Side = Annotated[int, Field(ge=1, le=MAX_INPUT_SIDE)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 GraphName = Literal["main", "colour_only"]
+NonNegative = Annotated[float, Field(ge=0)]
+Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
+
+
+def _require_area(box: tuple[float, float, float, float]) -> tuple[float, float, float, float]:
+    if box[2] - box[0] < 1 or box[3] - box[1] < 1:
+        raise ValueError("the box is empty")
+    return box
+
+
+Box = Annotated[tuple[Coordinate, Coordinate, Coordinate, Coordinate], AfterValidator(_require_area)]
+"""Left, top, right and bottom."""
 
 
 class Record(BaseModel):
@@ -22,6 +34,58 @@ class GeometrySpec(Record):
     distance: Positive
     """The typical distance to the sensor in training, in the sensor's units."""
     min_coverage: Share
+    specks_are_holes: bool = False
+
+
+class PartSpec(Record):
+    """How one part is told from its background. Differences are in grey levels."""
+
+    contrast: int = Field(ge=1, le=100)
+    """A pixel that differs from the background by more belongs to the part."""
+    share: Share
+    """How much of the searched area a good part covers."""
+    usual_match: float
+    """Most good parts correlate with the template at least this well."""
+    max_cut: Share
+    """How much of the part may lie outside the frame."""
+    max_beside: NonNegative
+    """A larger difference beside the part is a foreign object."""
+
+
+class LocatorSpec(Record):
+    """Lengths are in pixels of a typical training picture, and turns in degrees."""
+
+    part: PartSpec | None
+    """None for a scene, which is followed as a whole."""
+    loose: bool
+    """Good parts land in different places."""
+    turns: bool
+    """The turn can be measured, which it cannot for a plain disc."""
+    usual: tuple[Coordinate, Coordinate, Coordinate]
+    """The median pose in training: x, y and turn."""
+    shift_spread: NonNegative
+    turn_spread: NonNegative
+    turn_range: NonNegative
+    """How far from the usual turn good parts lay."""
+    template_window: Box
+    window: Box
+    """What the model sees. Both windows are in the part's own coordinates."""
+
+
+class LightSpec(Record):
+    cells: list[Annotated[int, Field(ge=0)]] = Field(min_length=1)
+    """Of `light.cell_levels`, those that were steadiest in training."""
+    levels: list[Positive]
+    """The typical level of each."""
+    range: tuple[Positive, Positive]
+    """Of the brightness of good pictures, which is 1 for a typical one."""
+    spread: NonNegative
+
+    @model_validator(mode="after")
+    def _a_level_for_each_cell(self) -> Self:
+        if len(self.levels) != len(self.cells):
+            raise ValueError("cells and levels differ in length")
+        return self
 
 
 class InputSpec(Record):
@@ -37,8 +101,11 @@ class InputSpec(Record):
     min_pixels: int = Field(ge=1)
     """The size of the smallest training picture."""
     roi: tuple[Share, Share, Share, Share] = (0, 0, 1, 1)
-    """Left, top, right and bottom, as shares of the frame."""
+    """Left, top, right and bottom, as shares of the frame: the searched area."""
     geometry: GeometrySpec | None = None
+    locator: LocatorSpec | None = None
+    """None for a texture: the model sees the whole searched area."""
+    light: LightSpec | None = None
 
 
 class HealthSpec(Record):
@@ -59,6 +126,8 @@ class Calibration(Record):
     good_median: float
     good_spread: float
     supported_false_reject: Share | None = None
+    flaw_score: float | None = None
+    """The least score of a part in which locating found a flaw. It lies above any sensible threshold."""
 
 
 class GraphSpec(Record):
@@ -67,7 +136,7 @@ class GraphSpec(Record):
 
 
 class Manifest(Record):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     name: str = Field(min_length=1, max_length=200)
     method: str
     preset: str

@@ -20,7 +20,9 @@ Fields = dict[str, Any]
 OUTSIDE_THE_IDENTITY = ("name", "figures")
 
 # Each step takes the fields of the version that is its key, and gives those of the next.
-MIGRATIONS: dict[int, Callable[[Fields], Fields]] = {}
+MIGRATIONS: dict[int, Callable[[Fields], Fields]] = {
+    1: lambda fields: fields,  # version 2 only adds fields, whose defaults do what version 1 did
+}
 
 
 def read_manifest(data: bytes) -> tuple[Manifest, str]:
@@ -40,8 +42,6 @@ def read_manifest(data: bytes) -> tuple[Manifest, str]:
 
 def digest_of(stored: Fields) -> str:
     deciding = {key: value for key, value in stored.items() if key not in OUTSIDE_THE_IDENTITY}
-    if stored["format_version"] == 1:
-        text = to_json(deciding)  # in the stored order, and with numbers as pydantic spells them
-    else:
-        text = json.dumps(deciding, sort_keys=True).encode()
-    return hashlib.sha256(text).hexdigest()
+    if stored["format_version"] == 1:  # in the stored order, and with numbers as pydantic spells them
+        return hashlib.sha256(to_json(deciding)).hexdigest()
+    return hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()

@@ -1,51 +1,112 @@
-"""How a model sees a frame: bits, channels, region, size and mask. Training and serving share it."""
+"""How a model sees a frame: bits, channels, place, size, light and masks. Training and serving share it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from edged.arrays import Array
 from edged.errors import BadInput
-from edged.model.manifest import GeometrySpec, InputSpec
+from edged.model import light
+from edged.model.dust import DustFilter
+from edged.model.geometry import check_geometry
+from edged.model.locating.locator import Flaw, make_locator
+from edged.model.locating.placement import Placement, Pose, Window
+from edged.model.locating.pyramid import Pyramid
+from edged.model.manifest import InputSpec
+from edged.model.pixels import Size, eight_bits, grey, resize, significant_bits, size_of, size_with_area
 from edged.pictures.frame import Frame
-from edged.pictures.relief import coverage, relief, typical_distance
+from edged.pictures.relief import relief, without_specks
 
 ASPECT_TOLERANCE = 1.25
-DISTANCE_TOLERANCE = 2.0
 IGNORED_GREY = 128
+SEEN_STEP = 8
 
 Sample = dict[str, Array]
-"""A graph's inputs: `pixels`, uint8 [height, width, channels] in BGR order, and perhaps
-`geometry`, float32 [height, width], the height above the background as a share of the sensor's distance."""
+"""A graph's inputs.
+
+- `pixels`: uint8 [height, width, channels], in BGR order.
+- `geometry`, if there is any: float32 [height, width], the height above the background as a share of the
+  sensor's distance.
+- `seen`, from a model that locates: float32 [height / 8, width / 8], the share of each cell that the frame showed.
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """The pixels of one placement, in the light that the camera had."""
+
+    pixels: Array
+    placement: Placement | None = None
+    """None if they are the whole searched area."""
+    seen: Array | None = None
+    """A uint8 mask, if the frame does not show them all."""
+
+
+@dataclass(frozen=True, slots=True)
+class Crop:
+    """One placement, ready for the graph."""
+
+    cut: Cut
+    sample: Sample
+    brightness: float | None
 
 
 class View:
-    def __init__(self, spec: InputSpec, ignored: Array | None = None) -> None:
-        """`ignored` is a boolean mask of the model's size."""
-        self.spec = spec
-        self.ignored = ignored
+    def __init__(self, spec: InputSpec, pictures: Mapping[str, Array] | None = None) -> None:
+        """docs/architecture.md lists the `pictures`, which are uint8."""
+        self.spec, self.pictures = spec, dict(pictures or {})
         self.size = spec.width, spec.height
+        self.ignored = self.pictures["ignore"] > 0 if "ignore" in self.pictures else None
+        self.typical = resize(self.pictures["typical"], self.size) if "typical" in self.pictures else None
+        self.locator = make_locator(spec.locator, self.pictures) if spec.locator else None
+        left, top, right, bottom = self.box(*spec.frame_size)
+        self.area = Window(0, 0, right - left, bottom - top)
+        self.outline: Array | None = None
+        """A uint8 mask of the part in the model's input, if there is a background round it."""
+        self._dust = None
+        if spec.locator and spec.locator.part:
+            window = Window(*spec.locator.window)
+            stored_in = Window(*spec.locator.template_window)
+            self.outline = Placement(Pose(0, 0, 0), window).cut(
+                self.pictures["outline"], stored_in, self.size, outside=0
+            )
+            if self.typical is not None:
+                frame_side = math.sqrt(math.prod(self.size) * math.prod(self.area.shape) / math.prod(window.shape))
+                self._dust = DustFilter(self.outline, self.typical, spec.locator.part.contrast, frame_side)
+
+    def look(self, frame: Frame) -> tuple[list[Crop], Flaw | None]:
+        """Raises BadInput for a frame that does not fit the model."""
+        pixels = self.searched_pixels(frame)
+        depth = frame.depth if self.spec.geometry else None
+        if self.spec.geometry and depth is not None:
+            depth = without_specks(depth) if self.spec.geometry.specks_are_holes else depth
+            check_geometry(depth, frame.size, self.spec.geometry)
+        cuts, flaw = self.cuts(pixels, self.size)
+        return [self._prepare(cut, depth) for cut in cuts], flaw
+
+    def cuts(self, searched_pixels: Array, size: Size) -> tuple[list[Cut], Flaw | None]:
+        if self.locator is None:
+            return [Cut(resize(searched_pixels, size))], None
+        frame = Pyramid(searched_pixels, self.area, self.pictures.get("hidden"))
+        location = self.locator.locate(frame)
+        return [Cut(frame.cut(at, size), at, frame.seen(at, size)) for at in location.placements], location.flaw
 
     def sample(self, frame: Frame) -> Sample:
-        """Raises BadInput for a frame that does not fit the model."""
+        return self.look(frame)[0][0].sample
+
+    def searched_pixels(self, frame: Frame) -> Array:
+        """The searched area, with the model's bits and channels."""
         self._check_shape(*frame.size)
         pixels = self._eight_bits(self.crop(frame.pixels))
-        if self.spec.channels == 1 and pixels.ndim == 3:
-            pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
-        elif self.spec.channels == 3 and pixels.ndim == 2:
-            pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
-        pixels = resize(pixels, self.size).reshape(self.spec.height, self.spec.width, -1)
-        sample = {"pixels": pixels}
-        if self.spec.geometry and frame.depth is not None:
-            _check_geometry(frame.depth, frame.size, self.spec.geometry)
-            sample["geometry"] = relief(self.crop(frame.depth), self.size) / self.spec.geometry.distance
-        if self.ignored is not None:
-            pixels[self.ignored] = IGNORED_GREY
-            if "geometry" in sample:
-                sample["geometry"][self.ignored] = 0
-        return sample
+        if self.spec.channels == 1:
+            return grey(pixels)
+        return cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else pixels
 
     def box(self, width: int, height: int) -> tuple[int, int, int, int]:
-        """The inspected left, top, right and bottom in a frame of this size."""
+        """The searched area's left, top, right and bottom in a frame of this size."""
         left, top, right, bottom = self.spec.roi
         x, y = min(round(left * width), width - 1), min(round(top * height), height - 1)
         return x, y, max(round(right * width), x + 1), max(round(bottom * height), y + 1)
@@ -53,6 +114,41 @@ class View:
     def crop(self, array: Array) -> Array:
         left, top, right, bottom = self.box(array.shape[1], array.shape[0])
         return array[top:bottom, left:right]
+
+    def _prepare(self, cut: Cut, depth: Array | None) -> Crop:
+        pixels, brightness = cut.pixels, None
+        if self.spec.light and self.typical is not None:
+            brightness = light.brightness(light.cell_levels(pixels), self.spec.light)
+            pixels = light.corrected(pixels, brightness, self.spec.light, self.typical)
+        if cut.seen is not None and self.typical is not None:
+            # A network sees past the edge of each patch, so what the frame lacks must look ordinary.
+            pixels = cv2.copyTo(pixels, cut.seen, self.typical.copy())
+        if self._dust:
+            pixels = self._dust(pixels)
+        sample = {"pixels": pixels.reshape(self.spec.height, self.spec.width, -1)}
+        if (heights := self._heights(depth, cut.placement)) is not None:
+            sample["geometry"] = heights
+        if self.ignored is not None:
+            sample["pixels"][self.ignored] = IGNORED_GREY
+            if heights is not None:
+                heights[self.ignored] = 0
+        if cut.placement:
+            sample["seen"] = whole_seen(self.spec)
+            if cut.seen is not None:
+                sample["seen"] *= resize(cut.seen, size_of(sample["seen"])) / np.float32(255)
+        return Crop(cut, sample, brightness)
+
+    def _heights(self, depth: Array | None, placement: Placement | None) -> Array | None:
+        if depth is None or self.spec.geometry is None:
+            return None
+        depth = self.crop(depth)
+        if placement is None:
+            return relief(depth, self.size) / self.spec.geometry.distance
+        # The plane is fitted to the area's rim, so the whole area is needed, but no finer than the model sees it.
+        window_share = np.prod(placement.window.shape) / np.prod(self.area.shape)
+        enough = size_with_area(self.area.shape, (self.size[0] * self.size[1] / window_share) ** 0.5)
+        heights = relief(depth, min(enough, size_of(depth)))
+        return placement.cut(heights, self.area, self.size) / self.spec.geometry.distance
 
     def _check_shape(self, width: int, height: int) -> None:
         low, high = self.spec.aspects
@@ -71,44 +167,5 @@ class View:
         return eight_bits(pixels, bits)
 
 
-def significant_bits(pixels: Array) -> int:
-    """The smallest camera format (8, 10, 12, 14 or 16 bits) that holds these values."""
-    if pixels.dtype == np.uint8:
-        return 8
-    return max(8, (int(pixels.max()).bit_length() + 1) // 2 * 2)
-
-
-def eight_bits(pixels: Array, bits: int) -> Array:
-    return pixels if pixels.dtype == np.uint8 else cv2.convertScaleAbs(pixels, alpha=255 / (2**bits - 1))
-
-
-def resize(pixels: Array, size: tuple[int, int]) -> Array:
-    """A new array to which every source pixel has contributed.
-
-    Halving, then one bilinear step, is several times as fast as INTER_AREA at an odd ratio.
-    """
-    while True:
-        height, width = pixels.shape[:2]
-        half = [(have + 1) // 2 if have >= 2 * want else have for have, want in zip((width, height), size, strict=True)]
-        if half == [width, height]:
-            return cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)
-        pixels = cv2.resize(pixels, half, interpolation=cv2.INTER_LINEAR)
-
-
-def geometry_form(depth: Array) -> str:
-    return "depth" if depth.dtype == np.uint16 else "xyz"
-
-
-def _check_geometry(depth: Array, size: tuple[int, int], spec: GeometrySpec) -> None:
-    if abs(depth.shape[1] / depth.shape[0] * size[1] / size[0] - 1) > 0.03:
-        raise BadInput(
-            f"wrong geometry size: {depth.shape[1]}x{depth.shape[0]} does not cover the {size[0]}x{size[1]} picture"
-        )
-    if (seen := coverage(depth)) < spec.min_coverage / 3 or seen == 0:
-        raise BadInput(f"geometry missing: the sensor saw {seen:.0%} of the frame")
-    form, distance = geometry_form(depth), typical_distance(depth)
-    if form != spec.form or not 1 / DISTANCE_TOLERANCE < distance / spec.distance < DISTANCE_TOLERANCE:
-        raise BadInput(
-            f"wrong geometry units: the frame has {form} values near {distance:.4g}, "
-            f"the model was trained on {spec.form} values near {spec.distance:.4g}"
-        )
+def whole_seen(spec: InputSpec) -> Array:
+    return np.ones((spec.height // SEEN_STEP, spec.width // SEEN_STEP), np.float32)

@@ -7,6 +7,9 @@ from edged.arrays import Array
 
 PLANE_POINTS = 1500
 PLANE_TRIALS = 48
+SATURATED = 65535
+# A point is wild if it is this many times as far or near as nearly all others.
+WILD_FACTOR = 1.3
 
 
 def typical_distance(depth: Array) -> float:
@@ -19,6 +22,18 @@ def coverage(depth: Array) -> float:
     """The share of points that are not holes."""
     points = _thinned(depth)
     return np.count_nonzero(points) / points.size
+
+
+def without_specks(depth: Array) -> Array:
+    """Sensors mark a failed point with their largest value, or give a wild one. Such points become holes."""
+    points = np.abs(_thinned(depth).astype(np.float32))
+    points = np.sort(points[(points != 0) & (points != SATURATED)])
+    if not len(points):
+        return np.zeros_like(depth)
+    nearest, farthest = points[len(points) // 50] / WILD_FACTOR, points[-1 - len(points) // 50] * WILD_FACTOR
+    if depth.dtype == np.uint16:
+        return np.asarray(depth * ((depth > nearest) & (depth < min(farthest, SATURATED))))
+    return np.asarray(depth * ((np.abs(depth) > nearest) & (np.abs(depth) < farthest)))
 
 
 def relief(depth: Array, size: tuple[int, int]) -> Array:

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from edged.arrays import Array
-from edged.model.view import resize, significant_bits
+from edged.model.pixels import resize, significant_bits
 from edged.sources.shot import Shot
 
 THUMBNAIL = 96

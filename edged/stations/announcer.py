@@ -6,7 +6,7 @@ from collections import Counter, deque
 from dataclasses import replace
 from typing import NamedTuple
 
-from edged.model.inspector import Finding
+from edged.model.finding import Finding
 from edged.outputs.bundle import Outputs
 from edged.outputs.metrics import VERDICTS
 from edged.pictures.frame import Frame

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from edged.model.inspector import Finding
+from edged.model.finding import Finding
 from edged.stations.part import LATE, OVERLOADED, Part
 
 MAX_OPEN = 2000

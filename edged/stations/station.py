@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 
 from edged.config.schema import StationConfig
-from edged.model.inspector import Finding
+from edged.model.finding import Finding
 from edged.outputs.bundle import Outputs
 from edged.stations.announcer import Announcer
 from edged.stations.desk import Desk
@@ -139,7 +139,7 @@ class Station:
         )
 
     def _use(self, recipe: Recipe) -> None:
-        self._trends = Trends(self.config, recipe.inspector.calibration)
+        self._trends = Trends(self.config, recipe.inspector.calibration, recipe.inspector.view.spec)
         self.recipe = recipe
         self.outputs.metrics.deadline.labels(self.name).set(self.config.deadline_ms / 1000)
         self.status.set_recipe(recipe)

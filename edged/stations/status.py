@@ -21,6 +21,8 @@ CONDITIONS = (
     "reject_rate",
     "reject_run",
     "drift",
+    "camera_moved",
+    "light_changed",
     "storage",
     "mqtt_refused",
 )

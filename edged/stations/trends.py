@@ -5,9 +5,11 @@ from collections import deque
 from statistics import median
 
 from edged.config.schema import StationConfig
-from edged.model.inspector import GEOMETRY_MISSING, Finding
-from edged.model.manifest import Calibration
+from edged.model.finding import Finding
+from edged.model.inspector import GEOMETRY_MISSING
+from edged.model.manifest import Calibration, InputSpec
 from edged.stations.part import LATE
+from edged.stations.setup_watch import SetupWatch
 
 RATE_WINDOW = 200
 DRIFT_WINDOW = 100
@@ -35,7 +37,8 @@ class Tally:
 class Trends:
     """For one model: a changeover starts afresh."""
 
-    def __init__(self, config: StationConfig, calibration: Calibration) -> None:
+    def __init__(self, config: StationConfig, calibration: Calibration, spec: InputSpec) -> None:
+        self._setup = SetupWatch(spec)
         self._median = calibration.good_median
         # A confident stacker gives good parts almost no spread, so the gap to the threshold bounds it.
         self._drift_limit = max(2 * calibration.good_spread, (calibration.threshold - self._median) / 2, 1e-9)
@@ -64,10 +67,11 @@ class Trends:
             shown["drift"] = abs(self._drifts[-1]) > 1
         for name, value in shown.items():
             self._tallies[name].observe(value)
+        self._setup.observe(finding)
         return self.complaints()
 
     def complaints(self) -> dict[str, str | None]:
-        return {name: tally.complaint for name, tally in self._tallies.items()}
+        return {name: tally.complaint for name, tally in self._tallies.items()} | self._setup.complaints
 
     def drift(self) -> float:
         drifts = self._drifts.copy()

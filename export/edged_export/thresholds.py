@@ -1,6 +1,8 @@
 """Where to draw the line. A part fails when its score is above the threshold."""
 
 import math
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from sklearn.metrics import f1_score
@@ -10,8 +12,44 @@ from edged.model.manifest import Calibration
 
 # Known defects may lower the threshold until false rejects are this many times the rate asked for.
 KNOWN_DEFECT_ALLOWANCE = 5
-# The top scores are strays if they stand this many times as far above the median as the next one.
-STRAY_GAP, STRAY_SHARE, MIN_FOR_STRAYS = 4, 0.05, 20
+# The tail is fitted to the scores between these quantiles. The few above them would make it unsteady.
+TAIL_FROM, TAIL_TO = 0.3, 0.95
+# A tail fitted on n parts is uncertain, so the threshold lies further out by this over n.
+SMALL_SAMPLE_MARGIN = 2
+# Whatever the tail says, no more of the held-out parts may fail than the rate plus this.
+MAX_EXCESS = 0.03
+
+
+@dataclass(frozen=True)
+class Tail:
+    """A Gumbel distribution, which is what the worst of a picture's many patches tends to follow."""
+
+    good: Array
+    location: float
+    scale: float
+
+    @classmethod
+    def fit(cls, good: Array, up_to: float = TAIL_TO) -> Self:
+        """`good` holds the scores of good parts that the model was not fitted on."""
+        ranked, shares = np.sort(good).astype(np.float64), np.arange(1, len(good) + 1) / (len(good) + 1)
+        inside = (shares >= TAIL_FROM) & (shares <= up_to)
+        if inside.sum() < 2:
+            return cls(good, float(ranked[-1]), 0)
+        scale, location = np.polyfit(_gumbel(1 - shares[inside]), ranked[inside], 1)
+        return cls(good, float(location), max(float(scale), 0))
+
+    def score_with(self, chance: float) -> float:
+        """The score that a new good part exceeds with this chance."""
+        return self.location + self.scale * float(_gumbel(chance)) * (1 + SMALL_SAMPLE_MARGIN / len(self.good))
+
+    def threshold(self, rate: float) -> float:
+        """n parts say little about rates far under 1 / (n + 1), so the threshold goes no further than half that."""
+        fitted = self.score_with(max(rate, 0.5 / (len(self.good) + 1)))
+        return max(fitted, for_false_reject(self.good, rate + MAX_EXCESS)) if len(self.good) >= 50 else fitted
+
+
+def _gumbel(chance: Array | float) -> Array:
+    return np.asarray(-np.log(-np.log1p(-np.asarray(chance))))
 
 
 def for_false_reject(good: Array, rate: float) -> float:
@@ -22,16 +60,6 @@ def for_false_reject(good: Array, rate: float) -> float:
     """
     rank = math.ceil((len(good) + 1) * (1 - rate) - 1e-9)
     return float(np.sort(good)[min(max(rank, 1), len(good)) - 1])
-
-
-def strays(distances: Array) -> Array:
-    """Which parts are far above all the rest. A defect filed as good would lift the threshold over every defect."""
-    ranked = np.sort(distances)
-    heights = ranked - np.median(ranked)
-    for count in range(int(STRAY_SHARE * len(ranked)) if len(ranked) >= MIN_FOR_STRAYS else 0, 0, -1):
-        if heights[-count] > STRAY_GAP * heights[-count - 1] > 0:
-            return np.asarray(distances >= ranked[-count])
-    return np.zeros(len(ranked), bool)
 
 
 def for_best_f1(scores: Array, defective: Array) -> float:
@@ -47,14 +75,13 @@ def for_best_f1(scores: Array, defective: Array) -> float:
     return float(best[len(best) // 2])
 
 
-def catching(known_defects: Array, good: Array, rate: float) -> float:
-    """`for_false_reject`, lowered to catch each known defect that costs few enough good parts."""
-    threshold = for_false_reject(good, rate)
-    floor = for_false_reject(good, min(0.5, rate * KNOWN_DEFECT_ALLOWANCE))
+def catching(known_defects: Array, tail: Tail, rate: float) -> float:
+    """The tail's threshold, lowered to catch each known defect that costs few enough good parts."""
+    threshold, floor = tail.threshold(rate), tail.threshold(min(0.5, rate * KNOWN_DEFECT_ALLOWANCE))
     missed = known_defects[(known_defects > floor) & (known_defects <= threshold)]
     if not len(missed):
         return threshold
-    return float((missed.min() + good[good < missed.min()].max()) / 2)
+    return float(missed.min() + tail.good[tail.good < missed.min()].max(initial=floor)) / 2
 
 
 def median_and_spread(scores: Array) -> tuple[float, float]:
@@ -63,12 +90,13 @@ def median_and_spread(scores: Array) -> tuple[float, float]:
     return float(median), float(high - low) / 2
 
 
-def calibration(threshold: float, rule: str, good: Array, map_peaks: Array | None) -> Calibration:
+def calibration(threshold: float, rule: str, good: Array, map_peaks: Array | None, flaw_score: float) -> Calibration:
     """`good` and `map_peaks` are the scores and map maxima of held-out good parts."""
     median, spread = median_and_spread(good)
     return Calibration(
         threshold=threshold,
         rule=rule,
+        flaw_score=flaw_score,
         map_threshold=None if map_peaks is None else float(np.quantile(map_peaks, 0.99)),
         good_parts=len(good),
         good_median=median,

@@ -13,11 +13,14 @@ from edged.model.archive import write_archive
 from edged.model.manifest import Manifest
 from edged.parallel import cores
 from edged_export.data.layouts import Picture, is_review_folder, list_pictures
+from edged_export.data.screening import screen
 from edged_export.data.strays import find_strays
 from edged_export.data.survey import Part, Survey, require_one_label, survey
 from edged_export.evaluation.evaluate import evaluate
+from edged_export.framing.choice import EXAMPLES, choose_view
 from edged_export.freezing.model_file import Trained, assemble
 from edged_export.options import Options
+from edged_export.progress import note
 
 
 def train(
@@ -41,6 +44,7 @@ def train(
 
 def _train_stacker(products: dict[Path, list[Picture]], options: Options) -> list[tuple[Trained, Survey]]:
     from edged_export.stacker import train as stacker
+    from edged_export.stacker.presets import PRESETS
 
     defective = sum(picture.defective for pictures in products.values() for picture in pictures)
     for pictures in products.values():
@@ -53,26 +57,58 @@ def _train_stacker(products: dict[Path, list[Picture]], options: Options) -> lis
     copies = sum(one.copies + len(one.parts) for one in surveys) - len(first)
     pooled = Survey(list(first.values()), sum(one.unreadable for one in surveys), copies)
     strays = [stray for product in parts for stray in find_strays(product, options)]
-    trained = stacker.train([_without(product, strays) for product in parts if product], options)
-    return [(replace(trained, used=trained.used + strays), pooled)]
+    usable = sorted(_without(pooled.parts, strays), key=lambda part: part.digest)  # so that file names change nothing
+    stacker.require_enough(sum(not part.defective for part in usable), sum(part.defective for part in usable))
+    _warn_of_mosaics(usable)
+    view = choose_view(usable, options, PRESETS[options.preset].input_shape)
+    screening = screen(usable, view)
+    left_out = strays + screening.repeats + screening.name_flawed([part for part in usable if not part.defective])
+    trained = stacker.train([_without(product, left_out) for product in parts if product], view, screening, options)
+    return [(replace(trained, used=trained.used + left_out), pooled.without_repeats(screening.repeats))]
 
 
 def _train_fusion(
     products: dict[Path, list[Picture]], options: Options, *, distributed: bool
 ) -> list[tuple[Trained, Survey]]:
     from edged_export.fusion import train as fusion
+    from edged_export.fusion.presets import choose_preset
+    from edged_export.fusion.selection import select
 
-    surveys = [survey(pictures, geometry=options.geometry) for pictures in products.values()]
-    good = ([part for part in one.parts if not part.defective and part.picture.split != "test"] for one in surveys)
-    strays = [stray for product in good for stray in find_strays(product, options)]
-    models = fusion.train([_without(one.parts, strays) for one in surveys], options, distributed=distributed)
-    return [(replace(model, used=model.used + strays), one) for model, one in zip(models, surveys, strict=True)]
+    jobs, left_out, surveys = [], [], []
+    for pictures in products.values():
+        data = survey(pictures, geometry=options.geometry)
+        candidates = [part for part in data.parts if not part.defective and part.picture.split != "test"]
+        strays = find_strays(candidates, options)
+        usable = _without(data.parts, strays)
+        good = select(usable, options).good
+        _warn_of_mosaics(good)
+        view = choose_view(good, options, choose_preset(options).input_shape)
+        screening = screen(usable, view)
+        unusable = strays + screening.repeats + screening.name_flawed(good)
+        jobs.append((select(_without(usable, unusable), options), view))
+        # The view was learnt from `good`, so none of those may be measured on either.
+        left_out.append(unusable + good[:EXAMPLES])
+        surveys.append(data.without_repeats(screening.repeats))
+    models = fusion.train(jobs, options, distributed=distributed)
+    return [
+        (replace(model, used=model.used + more), data)
+        for model, more, data in zip(models, left_out, surveys, strict=True)
+    ]
 
 
-def _without(parts: list[Part], strays: list[Part]) -> list[Part]:
-    """Strays are listed as used all the same, which keeps them out of every figure too."""
-    digests = {stray.digest for stray in strays}
+def _without(parts: list[Part], left_out: list[Part]) -> list[Part]:
+    """Those left out are listed as used all the same, which keeps them out of every figure too."""
+    digests = {part.digest for part in left_out}
     return [part for part in parts if part.digest not in digests]
+
+
+def _warn_of_mosaics(parts: list[Part]) -> None:
+    if 2 * len(mosaics := [part for part in parts if part.mosaic]) > len(parts):
+        note(
+            f"THESE PICTURES ARE BAYER MOSAICS, such as {mosaics[0].picture.path}: a colour camera's raw pattern, "
+            "saved as grey. The model will not see a wrong colour. Save them in colour, with `edged capture` or "
+            "with the camera's pixel format set to RGB8 or BGR8, and train again"
+        )
 
 
 def _list_products(folders: Sequence[Path]) -> dict[Path, list[Picture]]:

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edged.model.inspector import Finding
+from edged.model.finding import Finding
 from edged.plc.handshake import OUTCOMES, Control, Handshake, Status
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from edged.errors import BadInput
 from edged.model.archive import load_archive, pack, parse_archive, write_archive
 from edged.model.inspector import Inspector
-from edged.model.view import resize
+from edged.model.pixels import resize
 from edged.pictures.frame import Frame
 from edged_export.demo.parts import make_cap
 from edged_export.freezing.graph import Graph
@@ -30,7 +30,7 @@ def with_graph(model, graph, probe_score):
 def graph_of(function):
     graph = Graph()
     return graph.model(
-        {"score": function(graph, graph("ReduceMin", graph.to_float(graph.input("pixels", np.uint8, [128, 128, 1]))))}
+        {"score": function(graph, graph("ReduceMin", graph.to_float(graph.input("pixels", np.uint8, [-1, -1, 1]))))}
     )
 
 
@@ -83,8 +83,8 @@ def test_any_manifest_is_read_or_refused(small_file, data):
 def test_bombs_escapes_and_future_formats_are_named(small_file):
     with pytest.raises(BadInput, match="outside"):
         parse_archive(rezipped(small_file, **{"../x": b""}))
-    with pytest.raises(BadInput, match="format version 2"):
-        parse_archive(rezipped(small_file, **{"manifest.json": '{"format_version": 2}'}))
+    with pytest.raises(BadInput, match="format version 3"):
+        parse_archive(rezipped(small_file, **{"manifest.json": '{"format_version": 3}'}))
     with pytest.raises(BadInput, match="hash"):
         parse_archive(rezipped(small_file, **{"main.onnx": b"other"}))
     bomb = io.BytesIO(small_file)
@@ -112,7 +112,7 @@ def test_nan_is_never_a_pass(stacker):
     graph = graph_of(lambda graph, low: graph("Sub", graph("Div", low, low), 1.0))
     inspector, pixels = Inspector(with_graph(stacker, graph.SerializeToString(), 0)), cap(0)
     assert inspector.inspect(Frame(pixels)).verdict == "pass"
-    pixels[:8, :8] = 0
+    pixels[90:104, 90:104] = 0
     assert "NaN" in inspector.inspect(Frame(pixels)).reason
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from edged.daemon.logs import BURST, RateLimit
 from edged.errors import BadInput
-from edged.model.inspector import Finding
+from edged.model.finding import Finding
 from edged.model.manifest import Calibration
 from edged.pictures.frame import Frame
 from edged.sources.shot import Shot
@@ -78,7 +78,7 @@ def test_any_request_is_read_or_refused(payload):
 
 def test_conditions_have_hysteresis():
     calibration = Calibration(threshold=10, rule="", good_parts=99, good_median=0, good_spread=1)
-    trends = Trends(SimpleNamespace(max_reject_rate=0.2, max_reject_run=10), calibration)
+    trends = Trends(SimpleNamespace(max_reject_rate=0.2, max_reject_run=10), calibration, None)
 
     def raised_after(count, verdict, score):
         for _ in range(count):

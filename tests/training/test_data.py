@@ -9,6 +9,7 @@ from edged.pictures.frame import Frame
 from edged.pictures.reading import read_depth
 from edged.pictures.writing import write_frame, write_picture
 from edged_export.data.layouts import list_pictures
+from edged_export.data.mosaics import is_mosaic
 from edged_export.data.survey import survey
 from tests.rig.parts import cap, scanned_cap, write_series
 from tests.rig.processes import edged
@@ -140,3 +141,31 @@ def test_strays_shape_no_model_and_a_tiny_one_keeps_its_rate(tmp_path):
         0,
         inspector.manifest.graphs["colour_only"].calibration.threshold,
     )
+
+
+def test_mosaics_are_known_in_any_pattern_and_grey_pictures_are_not(tmp_path):
+    def mosaic(pixels, red):
+        raw = pixels[..., 1].copy()
+        raw[red[0] :: 2, red[1] :: 2] = pixels[red[0] :: 2, red[1] :: 2, 2]
+        raw[1 - red[0] :: 2, 1 - red[1] :: 2] = pixels[1 - red[0] :: 2, 1 - red[1] :: 2, 0]
+        return raw
+
+    assert all(is_mosaic(mosaic(cap(0), red)) for red in np.ndindex(2, 2))
+    column_noise = cap(0)[..., 2] + np.uint8([0, 4] * 96)
+    noise = np.random.default_rng(0).integers(0, 255, (192, 192), np.uint8)
+    assert not any(map(is_mosaic, (cap(0)[..., 2], column_noise, noise, noise[:9])))
+    for seed in range(18):
+        write_picture(
+            tmp_path / f"{'good' if seed < 12 else 'bad'}/{seed}.png",
+            mosaic(cap(seed, None if seed < 12 else "stain"), (0, 0)),
+        )
+    said = edged("train", tmp_path, "-o", tmp_path / "m.edged", "--method", "stacker", "--size", 64).stderr
+    assert "BAYER MOSAICS" in said and "edged capture" in said
+
+
+def test_a_dark_frame_marked_defective_leaves_image_health_alone(tmp_path):
+    write_series(tmp_path / "data/good", 12)
+    write_picture(tmp_path / "reviewed/defective/dark.png", cap(50) // 12)
+    (tmp_path / "reviewed/reviewed.json").write_text('{"format_version": 1}')
+    edged("train", tmp_path / "data", tmp_path / "reviewed", "-o", tmp_path / "m.edged", "--size", 64)
+    assert "too dark" in Inspector.load(tmp_path / "m.edged").inspect(Frame(cap(51) // 12)).reason

@@ -1,7 +1,6 @@
 import json
 import math
 import shutil
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -21,11 +20,14 @@ from edged.pictures.writing import write_picture
 from edged_export.freezing.graph import Graph
 from edged_export.fusion import lean_blocks
 from edged_export.fusion.bank import CHUNK, RIDGE, Bank
+from edged_export.fusion.bounded_rule import BoundedRule, confidences
 from edged_export.fusion.coreset import select_coreset
 from edged_export.fusion.normals import freeze_normals
 from edged_export.fusion.presets import PRESETS
-from edged_export.fusion.rule import Rule, confidences
-from tests.rig.parts import cap, scanned_cap
+from edged_export.fusion.rule import run_on_maps, scores
+from edged_export.fusion.strongest_rule import StrongestRule
+from edged_export.thresholds import Tail
+from tests.rig.parts import cap, scanned_cap, write_series
 from tests.rig.processes import edged, score
 
 
@@ -93,12 +95,30 @@ def test_normals_follow_the_slope():
     np.testing.assert_allclose(frozen, 127.5 + 127.5 * vectors / np.linalg.norm(vectors, axis=0), atol=1e-3)
 
 
-def test_the_rule_is_bounded_and_follows_its_formula():
-    rule = Rule(dict.fromkeys(("memory", "auxiliary", "cross"), (0, 1)), confidence=0.5, top=1)
-    maps = {"memory": np.array([[2.0, 0]]), "auxiliary": np.array([[3.0, 1000]]), "cross": np.array([[4.0, 0]])}
-    assert rule.fuse(maps)[0] == pytest.approx([0.85 * (2 + 0.3 * 0.5) + 0.15 * 4, 0.85 * 300])
-    quiet = {**maps, "auxiliary": 0 * maps["memory"], "cross": 0 * maps["memory"]}
-    assert rule.fuse(quiet)[0, 0] < replace(rule, raising=PRESETS["line"].raising).fuse(quiet)[0, 0] == 2
+def test_the_strongest_rule_counts_size_and_lets_no_branch_be_overruled():
+    rng, names = np.random.default_rng(0), ("memory", "critic", "auxiliary", "whole", "dent")
+    good = {name: rng.uniform(0.8, 1.2, (100, 144)).astype(np.float32) for name in names}
+    good["visible"] = np.ones((100, 144), np.float32)
+    rule = StrongestRule.fit([good], (12, 12), np.ones(144, bool))
+    threshold = Tail.fit(scores(rule, good)).threshold(0.01)
+
+    def score_with(side, level, branches, visible=1):
+        maps = {name: np.ones((1, 12, 12), np.float32) for name in good}
+        maps["visible"][:, 3 : 3 + side, 3 : 3 + side] = visible
+        for name in branches:
+            maps[name][:, 3 : 3 + side, 3 : 3 + side] = level
+        return scores(rule, {name: values.reshape(1, -1) for name, values in maps.items()}).item()
+
+    assert score_with(5, 1.25, ["memory"]) > threshold > score_with(1, 1.3, ["memory"])
+    assert all(score_with(1, 3, [name]) > threshold for name in names if name != "critic")
+    assert score_with(3, 9, names, visible=0) < threshold, "made-up pixels are not scored"
+
+
+def test_the_papers_rule_is_bounded_and_follows_its_formula():
+    rule = BoundedRule((1, 2), dict.fromkeys(("memory", "auxiliary", "cross"), (0.0, 1.0)), confidence=0.5, top=1)
+    maps = {"memory": np.float32([[2, 0]]), "auxiliary": np.float32([[3, 1000]]), "cross": np.float32([[4, 0]])}
+    fused = run_on_maps(rule.freeze, maps)["map"].ravel()
+    assert fused == pytest.approx([0.85 * (2 + 0.3 * 0.5) + 0.15 * 4, 0.85 * 300], rel=1e-4)
     assert confidences([np.array([0, 1.0])]) == [0.5]
     steady, middling, unsteady = confidences([np.array([0, spread]) for spread in (1.0, 2.0, 4.0)])
     assert steady > middling == 0.5 > unsteady
@@ -110,6 +130,27 @@ def test_a_dent_is_seen_in_geometry_and_not_in_colour(tmp_path, fusion_3d, scans
     assert fused["left_out"]["fitted_or_calibrated"] == 50 and fused["pixel_auroc"] > 0.95 and fused["aupro"] > 0.85
     colour = json.loads(edged("evaluate", fusion_3d, scans, "--json", "--colour-only").stdout)
     assert colour["caught_by_kind"]["dent"][0] <= 1 and colour["caught_by_kind"]["stain"] == [6, 6]
+
+
+def test_a_gentle_dent_fails_and_specks_in_the_depth_are_holes(fusion_3d):
+    inspector, (rows, columns) = Inspector.load(fusion_3d), np.indices((192, 192))
+    dent = 60 * np.exp(-((rows - 90) ** 2 + (columns - 100) ** 2) / (2 * 14**2))
+    for seed in range(100, 104):
+        frame, _ = scanned_cap(seed)
+        dented = ((frame.depth + dent) * (frame.depth > 0)).astype(np.uint16)
+        assert inspector.inspect(Frame(frame.pixels, dented)).verdict == "fail"
+        found = []
+        for value in (0, 65535, 60000, 9):
+            frame.depth[50:52, 60:62] = frame.depth[120:122, 100:102] = value
+            found.append(inspector.inspect(frame).score)
+        assert found == [found[0]] * 4
+
+
+@pytest.mark.parametrize(("count", "options"), [(120, ("--tiles", 3)), (40, ("--tiles", 4)), (5, ("--tiles", 8))])
+def test_any_mix_of_count_and_tiles_gives_a_model(tmp_path, count, options):
+    write_series(tmp_path / "data/good", count, side=96)
+    edged("train", tmp_path / "data", "-o", tmp_path / "m.edged", "--size", 64, *options)
+    assert Inspector.load(tmp_path / "m.edged").inspect(Frame(cap(500, "stain", side=96))).verdict == "fail"
 
 
 def test_a_plain_folder_keeps_parts_back_to_measure_on(fusion):
@@ -161,7 +202,7 @@ def test_region_mask_bits_shots_and_local_weights(tmp_path, monkeypatch):
     )
     assert "--weights" in edged("train", tmp_path / "data", "-o", tmp_path / "m.edged", *options, status=1).stderr
     report = edged("train", tmp_path / "data", "-o", tmp_path / "m.edged", *options, "--weights", tmp_path).stdout
-    assert "one model pixel covers 1.5x1.5" in report and "Calibrated on 30 good" in report
+    assert "with one part" in report and "Calibrated on 30 good" in report
 
     inspector, good = Inspector.load(tmp_path / "m.edged"), read_pixels(tmp_path / "data/good/0.png")
     scribbled = good.copy()

@@ -7,11 +7,12 @@ from sklearn.metrics import roc_auc_score
 from edged_export import thresholds
 from edged_export.evaluation.figures import PixelFigures, image_figures
 from edged_export.evaluation.summary import describe_figures
+from edged_export.misfiled import find_misfiled
 
 
 def test_four_good_parts_support_little_and_measure_no_misses():
     good = np.array([0.2, 0.3, 0.5, 0.6])
-    calibration = thresholds.calibration(thresholds.for_false_reject(good, 0.01), "", good, None)
+    calibration = thresholds.calibration(thresholds.for_false_reject(good, 0.01), "", good, None, 1)
     assert (calibration.threshold, calibration.supported_false_reject) == (0.6, 0.2)
     figures = image_figures(np.zeros(4, bool), good, good > 0.6) | {"basis": "", "not_inspected": 0}
     figures["left_out"] = dict.fromkeys(["fitted_or_calibrated", "copies", "unreadable"], 0)
@@ -35,17 +36,37 @@ def test_the_f1_threshold_is_sound_for_any_mix(share):
     assert np.mean((scores > thresholds.for_best_f1(scores, defective)) == defective) > 0.99
 
 
-def test_only_a_gross_outlier_among_the_good_is_left_out():
-    for scores in np.random.default_rng(0).gumbel(size=(200, 40)):
-        assert not thresholds.strays(scores).any()
-        assert np.flatnonzero(thresholds.strays(np.append(scores, [60, 90]))).tolist() == [40, 41]
-    assert not thresholds.strays(np.array([0.2, 0.3, 0.5, 60])).any()
+@pytest.mark.parametrize(("count", "most"), [(25, 0.035), (60, 0.014), (200, 0.012)])
+def test_the_tails_threshold_keeps_its_rate_and_one_odd_part_does_not_move_it(count, most):
+    samples = np.random.default_rng(0).gumbel(size=(500, count))
+    found = np.array([thresholds.Tail.fit(good).threshold(0.01) for good in samples])
+    assert 0.007 < np.mean(1 - np.exp(-np.exp(-found))) < most
+    odd = np.where(samples[0] == samples[0].max(), 50, samples[0])
+    assert thresholds.Tail.fit(odd).threshold(0.01) == found[0]
+
+
+@given(st.lists(st.floats(-9, 9), min_size=1, max_size=150), st.floats(0.001, 0.25))
+def test_a_higher_rate_never_raises_the_threshold(scores, rate):
+    tail = thresholds.Tail.fit(np.array(scores))
+    assert np.isfinite(tail.threshold(rate)) and tail.threshold(2 * rate) <= tail.threshold(rate) + 1e-9
+
+
+def test_misfiled_defects_are_found_and_good_parts_are_seldom_taken_for_them():
+    def found(scores):
+        return find_misfiled(lambda _: scores, len(scores)).tolist()
+
+    samples = np.random.default_rng(0).gumbel(size=(200, 60))
+    assert sum(len(found(scores)) for scores in samples) < 0.003 * samples.size
+    assert all(found(np.append(scores, [20, 21, 90]))[-3:] == [60, 61, 62] for scores in samples)
+    assert found(np.array([0.2, 0.3, 0.5, 60])) == []
+    rare_but_good = np.append(samples[:4], [8.5, 9])
+    assert found(rare_but_good) == [] and found(np.append(rare_but_good, 30)) == [242]
 
 
 def test_known_defects_lower_the_threshold_only_so_far():
-    good = np.arange(1000) / 1000
-    assert 0.97 <= thresholds.catching(np.array([0.9705, 0.5, 3]), good, 0.01) < 0.9705
-    assert thresholds.catching(np.array([0.5]), good, 0.01) == thresholds.for_false_reject(good, 0.01)
+    tail = thresholds.Tail.fit(np.random.default_rng(0).gumbel(size=1000))
+    assert 3.5 < thresholds.catching(np.array([3.8, 1, 30]), tail, 0.01) < 3.8 < tail.threshold(0.01)
+    assert thresholds.catching(np.array([1.0]), tail, 0.01) == tail.threshold(0.01)
 
 
 def test_pixel_figures_weigh_regions_equally():

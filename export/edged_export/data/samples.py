@@ -26,15 +26,21 @@ class Samples:
 
     def one(self, part: Part) -> Sample:
         with naming(part.picture.path):
-            sample = self.view.sample(part.read())
-        self._health[part.digest] = health.measure(sample["pixels"], self._inspected)
-        return sample
+            (crop,), _ = self.view.look(part.read())
+        if not part.defective:
+            self._health[part.digest] = health.measure(crop.cut.pixels, self._inspected)
+        return crop.sample
 
     def map(self, work: Callable[[Sample], T], parts: Sequence[Part], label: str) -> Iterator[T]:
         return progress(ordered_map(lambda part: work(self.one(part)), parts), label, len(parts))
 
+    def forget(self, parts: Iterable[Part]) -> None:
+        """These were not good parts after all."""
+        for part in parts:
+            self._health.pop(part.digest, None)
+
     def health_spec(self) -> HealthSpec:
-        """Of the pictures streamed so far, less the oddest one in a hundred."""
+        """Of the good pictures streamed so far, less the oddest one in a hundred."""
         measured = np.array(list(self._health.values()))
         low, high = (
             np.quantile(measured, 0.01, axis=0, method="lower"),

@@ -47,3 +47,8 @@ def find_strays(parts: Sequence[Part], options: Options) -> list[Part]:
             note(f"Skipping {part.picture.path}: {reason}")
             strays.append(part)
     return strays
+
+
+def name_suspects(parts: Sequence[Part]) -> None:
+    for part in parts:
+        note(f"Skipping {part.picture.path}: it is very unlike the other good pictures. Is it a defect, or damaged?")

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from edged.errors import BadInput
-from edged.model.view import geometry_form, significant_bits
+from edged.model.geometry import geometry_form
+from edged.model.pixels import significant_bits
 from edged.parallel import ordered_map
 from edged.pictures.frame import Frame
 from edged.pictures.reading import read_frame
 from edged.pictures.relief import coverage, typical_distance
 from edged_export.data.layouts import Picture, Split
+from edged_export.data.mosaics import is_mosaic
 from edged_export.progress import note, progress
 
 # Of two copies of a picture, the one whose split comes first is kept.
@@ -40,6 +42,8 @@ class Part:
     depth: DepthFacts | None
     exposure: tuple[float, float]
     """Roughly its brightness and contrast, as shares of its own range."""
+    mosaic: bool = False
+    """It is a colour camera's raw Bayer pattern, saved as grey."""
 
     @property
     def has_geometry(self) -> bool:
@@ -58,6 +62,13 @@ class Survey:
     parts: list[Part]
     unreadable: int
     copies: int
+    """Of another picture, or further frames of its part."""
+
+    def without_repeats(self, repeats: Sequence[Part]) -> "Survey":
+        digests = {part.digest for part in repeats}
+        return Survey(
+            [part for part in self.parts if part.digest not in digests], self.unreadable, self.copies + len(digests)
+        )
 
 
 def survey(pictures: Sequence[Picture], *, geometry: bool) -> Survey:
@@ -85,7 +96,7 @@ def _look(picture: Picture, geometry: bool) -> Part | None:
     except BadInput as error:
         note(f"Skipping {picture.path}: {error}")
         return None
-    depth, digest = frame.depth, frame.digest()
+    depth, digest, grey = frame.depth, frame.digest(), frame.is_grey
     bits, step = significant_bits(frame.pixels), max(1, min(frame.size) // 64)
     some = frame.pixels[::step, ::step] / 2**bits
     return Part(
@@ -93,8 +104,9 @@ def _look(picture: Picture, geometry: bool) -> Part | None:
         digest,
         digest if depth is None else Frame(frame.pixels).digest(),
         frame.size,
-        frame.is_grey,
+        grey,
         bits if frame.pixels.dtype == np.uint16 else None,
         None if depth is None else DepthFacts(geometry_form(depth), typical_distance(depth), coverage(depth)),
         (float(some.mean()), float(some.std((0, 1)).max())),
+        grey and is_mosaic(np.atleast_3d(frame.pixels)[..., 0]),
     )

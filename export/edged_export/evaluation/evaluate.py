@@ -14,9 +14,11 @@ from edged.errors import BadInput
 from edged.model.archive import TRAINING_RECORD, Archive, load_archive
 from edged.model.inspector import Inspector
 from edged.model.manifest import GraphName
+from edged.model.view_files import load_view
 from edged.parallel import ordered_map
 from edged.pictures.reading import read_pixels
 from edged_export.data.layouts import Picture, list_pictures
+from edged_export.data.screening import screen
 from edged_export.data.survey import Part, Survey, survey
 from edged_export.evaluation.figures import PixelFigures, image_figures
 from edged_export.progress import note, progress
@@ -145,7 +147,10 @@ def evaluate_files(
     if not pictures:
         raise BadInput(f"{data}: no pictures")
     parts = survey(pictures, geometry=any(archive.manifest.input.geometry for archive in archives))
-    seen = {digest for archive in archives for digest in training_record(archive)["used"]} if against else set()
+    used = {digest for archive in archives for digest in training_record(archive)["used"]}
+    unused = [part for part in parts.parts if part.digest not in used]
+    parts = parts.without_repeats(screen(unused, load_view(archives[0])).repeats)
+    seen = used if against else set()
     new, *others = (evaluate(archive, parts, colour_only=colour_only, also_leave_out=seen) for archive in archives)
     figures = new.figures()
     for old in others:

@@ -2,17 +2,21 @@
 
 from typing import Any
 
-from edged.model.manifest import GraphName, Manifest
+import numpy as np
+
+from edged.model.locating.placement import Window
+from edged.model.manifest import GraphName, InputSpec, Manifest
 
 
 def describe_model(manifest: Manifest, graph: GraphName = "main") -> list[str]:
     spec, calibration = manifest.input, manifest.graphs[graph].calibration
     left, top, right, bottom = spec.roi
-    across = spec.frame_size[0] * (right - left) / spec.width
-    down = spec.frame_size[1] * (bottom - top) / spec.height
+    area = spec.frame_size[0] * (right - left), spec.frame_size[1] * (bottom - top)
+    across, down = np.divide(Window(*spec.locator.window).shape if spec.locator else area, (spec.width, spec.height))
     geometry = "with" if spec.geometry and graph == "main" else "no"
     return [
         f"Method: {manifest.method}, preset {manifest.preset}, {geometry} geometry",
+        f"Sees: {_subject(spec)}",
         f"Input: {spec.width}x{spec.height}; one model pixel covers {across:.1f}x{down:.1f} pixels "
         f"of a {spec.frame_size[0]}x{spec.frame_size[1]} picture",
         f"Threshold: {calibration.threshold:.4g}, aiming at {calibration.rule}",
@@ -20,6 +24,17 @@ def describe_model(manifest: Manifest, graph: GraphName = "main") -> list[str]:
         f"{calibration.supported_false_reject:.1%} at this threshold, "
         f"and none under {1 / (calibration.good_parts + 1):.1%}",
     ]
+
+
+def _subject(spec: InputSpec) -> str:
+    if (locator := spec.locator) is None:
+        return "a texture, or nothing that has a place of its own" if spec.light else "the frame as it comes"
+    if locator.part is None:
+        return "a fixed scene, which it follows if the camera is nudged"
+    if not locator.loose:
+        return "a fixed scene with one part, which it follows if the camera is nudged"
+    turned = " and any way up" if locator.turn_range >= 180 else ""
+    return f"a part that lands in different places{turned}, which it finds in each frame"
 
 
 def describe_figures(figures: dict[str, Any]) -> list[str]:

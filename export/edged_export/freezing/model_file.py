@@ -9,10 +9,11 @@ import numpy as np
 
 from edged.arrays import Array
 from edged.errors import EdgedError
-from edged.model.archive import IGNORE_MASK, TRAINING_RECORD, Archive, graph_member, pack, probe_member
+from edged.model.archive import TRAINING_RECORD, Archive, graph_member, pack, probe_member
 from edged.model.manifest import Calibration, GraphName, GraphSpec, Manifest
 from edged.model.session import Session
-from edged.pictures.writing import encode
+from edged.model.view import whole_seen
+from edged.model.view_files import view_members
 from edged_export.data.samples import Samples
 from edged_export.data.survey import Part
 from edged_export.options import Options
@@ -47,12 +48,11 @@ def require_parity(frozen: Array, fitted: Array, tolerance: float) -> None:
 
 def assemble(name: str, trained: Trained, options: Options) -> Archive:
     view = trained.samples.view
-    probes = [trained.samples.one(part) for part in trained.probes]
+    probes = [trained.samples.one(part) | {"seen": whole_seen(view.spec)} for part in trained.probes]
     members = {graph_member(graph): frozen.onnx for graph, frozen in trained.graphs.items()}
     for index, probe in enumerate(probes):
-        members |= {probe_member(index, port): array.tobytes() for port, array in probe.items()}
-    if view.ignored is not None:
-        members[IGNORE_MASK] = encode(view.ignored.view(np.uint8) * 255, ".png")
+        members |= {probe_member(index, port): array.tobytes() for port, array in probe.items() if port != "seen"}
+    members |= view_members(view)
     used = sorted({digest for part in trained.used for digest in (part.digest, part.colour_digest)})
     members[TRAINING_RECORD] = json.dumps({"used": used, **trained.record}, allow_nan=False).encode()
     manifest = Manifest(

@@ -42,6 +42,7 @@ class Bank:
     def fit(
         cls,
         features: Array,
+        owners: Array,
         size: int,
         searched: Array,
         neighbours: int,
@@ -49,13 +50,13 @@ class Bank:
         *,
         rounded: bool = False,
     ) -> Self:
-        """`features` is [parts, patches, width]."""
+        """`features` is [pictures, patches, width], and `owners` the part that each picture shows."""
         rows = features.reshape(-1, features.shape[2])
         size = max(size // neighbours, 1) * neighbours
         candidates = rng.permutation(len(rows))[: size * CANDIDATES_PER_PICK]
         columns = np.linspace(0, rows.shape[1] - 1, min(SELECTION_WIDTH, rows.shape[1])).astype(int)
         chosen = candidates[select_coreset(rows[candidates].take(columns, 1).astype(np.float32), size, rng)]
-        return cls(rows[chosen].astype(np.float32), chosen // features.shape[1], searched, neighbours, rounded)
+        return cls(rows[chosen].astype(np.float32), owners[chosen // features.shape[1]], searched, neighbours, rounded)
 
     def search(self, rows: Array, owners: Array | None = None) -> Array:
         """Neighbours' indices by faiss. Given `owners`, a row avoids points from its own part, as a new part would."""

@@ -15,7 +15,9 @@ from edged_export.fusion.presets import Preset
 from edged_export.gaussian import CellGaussians, principal_axes
 
 # Running the Gaussians is bound by reading their matrices, one for each patch.
-GAUSSIAN_WIDTH, MAX_GAUSSIAN_BYTES = 96, 160_000_000
+GAUSSIAN_WIDTH, MAX_GAUSSIAN_BYTES = 128, 160_000_000
+# Each place borrows from the others as much as from this many pictures of its own.
+PRIOR_PICTURES = 40
 
 
 class Branch(Protocol):
@@ -32,8 +34,7 @@ class Gaussian:
     def fit(cls, good: Features) -> Self:
         parts, patches, _ = good["colour"].shape
         width = min(GAUSSIAN_WIDTH, int((MAX_GAUSSIAN_BYTES / 4 / patches) ** 0.5))
-        # The fewer the parts, the more each place must borrow from the others.
-        return cls(CellGaussians.fit(good["colour"][..., :width], shrinkage=8 / (8 + parts)))
+        return cls(CellGaussians.fit(good["colour"][..., :width], PRIOR_PICTURES / (PRIOR_PICTURES + parts)))
 
     def freeze(self, graph: Graph, features: dict[str, str]) -> dict[str, str]:
         strongest = graph("Slice", features["colour"], [0], [self.cells.mean.shape[1]], [1])
@@ -51,8 +52,10 @@ class Residual:
     def fit(cls, good: Features, preset: Preset, rng: np.random.Generator) -> Self:
         features = good["colour"]
         size = max(1, min(preset.max_bank, features.shape[0] * features.shape[1] // 10))
-        bank = Bank.fit(features, size, np.arange(features.shape[2]), 1, rng)
-        return cls(bank, principal_axes(bank.explain(*some_patches(features, rng))[0], features.shape[2]))
+        bank = Bank.fit(features, good["owner"], size, np.arange(features.shape[2]), 1, rng)
+        return cls(
+            bank, principal_axes(bank.explain(*some_patches(features, good["owner"], rng))[0], features.shape[2])
+        )
 
     def freeze(self, graph: Graph, features: dict[str, str]) -> dict[str, str]:
         residuals, _ = self.bank.freeze(graph, features["colour"])
@@ -67,7 +70,7 @@ class CrossModal:
 
     @classmethod
     def fit(cls, good: Features, rng: np.random.Generator) -> Self:
-        rows, _ = some_patches(join(good, ("colour", "shape")), rng)
+        rows, _ = some_patches(join(good, ("colour", "shape")), good["owner"], rng)
         halves = dict(zip(("colour", "shape"), np.hsplit(rows, [good["colour"].shape[2]]), strict=True))
         return cls({pair: fit_mapper(halves[pair[0]], halves[pair[1]], rng) for pair in permutations(halves, 2)})
 

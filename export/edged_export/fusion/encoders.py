@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+import cv2
 import numpy as np
 import onnx
 import torch
@@ -12,10 +13,11 @@ from edged.arrays import Array
 from edged.errors import BadInput
 from edged.model.manifest import InputSpec
 from edged.model.session import Session
-from edged.model.view import Sample
+from edged.model.view import Sample, View, whole_seen
 from edged.parallel import ordered_map
 from edged_export.freezing.graph import Graph
 from edged_export.fusion.backbones import Patches, Tokens
+from edged_export.fusion.dents import CELL
 from edged_export.fusion.networks import export, pretrained
 from edged_export.fusion.normals import fit_slope_gain, freeze_normals
 from edged_export.fusion.presets import Preset
@@ -36,13 +38,16 @@ class Encoder:
     tiles: int
     transformer: onnx.ModelProto | None
     tile_tokens: tuple[int, int]
+    on_part: Array
+    """[patches]: False where a patch shows the background round a located part."""
     slope_gain: float = 1
     place_weight: float = 0
     reductions: dict[str, tuple[Array, Array]] = field(default_factory=dict)
     """A matrix and an offset, by modality."""
 
     @classmethod
-    def load(cls, spec: InputSpec, preset: Preset, tiles: int, weights: Path | None) -> Self:
+    def load(cls, view: View, preset: Preset, tiles: int, weights: Path | None) -> Self:
+        spec = view.spec
         height, width = (max(32, round(side * preset.backbone_share / 16) * 16) for side in (spec.height, spec.width))
         network = pretrained(preset.backbone, weights)
         if not hasattr(network, "forward_intermediates") or network.pretrained_cfg.get("fixed_input_size"):
@@ -58,7 +63,7 @@ class Encoder:
                 Tokens(network, tiles), 255 * torch.rand(1, 3, *(TOKEN * tiles * count for count in tokens))
             )
         grid = height // preset.stride, width // preset.stride
-        return cls(spec, backbones, (height, width), grid, tiles, transformer, tokens)
+        return cls(spec, backbones, (height, width), grid, tiles, transformer, tokens, _on_part(view, grid))
 
     def fitted(self, samples: list[Sample], preset: Preset, rng: np.random.Generator) -> Self:
         """With its slope gain and reductions fitted, so that the rest can be reduced as it arrives."""
@@ -68,7 +73,8 @@ class Encoder:
         widths = {"colour": preset.colour_width, "shape": preset.geometry_width}
         reductions = {
             name: _reduction(np.concatenate([one[name] for one in features]), widths[name], preset.whiten, rng)
-            for name in features[0]
+            for name in widths
+            if name in features[0]
         }
         return replace(encoder, reductions=reductions, place_weight=preset.place_weight)
 
@@ -77,7 +83,7 @@ class Encoder:
         return Session(graph.serialise(self.freeze(graph, geometry=self.spec.geometry is not None)))
 
     def freeze(self, graph: Graph, *, geometry: bool) -> dict[str, str]:
-        """Adds the inputs, and gives `colour`, and `place`, `shape` and `tokens` where there are any."""
+        """Adds the inputs, and gives `colour`, and the other Features where there are any."""
         spec = self.spec
         planes = graph(
             "Transpose",
@@ -92,6 +98,11 @@ class Encoder:
             heights = graph.input("geometry", np.float32, [spec.height, spec.width])
             pictures["shape"] = freeze_normals(graph, heights, self.slope_gain)
         features = {}
+        if geometry:
+            pooled = graph(
+                "AveragePool", graph("Unsqueeze", heights, [0, 1]), kernel_shape=[CELL] * 2, strides=[CELL] * 2
+            )
+            features["heights"] = graph("Mul", graph("Squeeze", pooled, [0, 1]), self.slope_gain)
         for name, picture in pictures.items():
             features[name] = graph.inline(self.backbones[name], self._resized(graph, picture, self.backbone_size))
             if name in self.reductions:
@@ -100,6 +111,11 @@ class Encoder:
             cells = np.indices(self.grid).reshape(2, -1).T
             places = (cells - cells.mean(0)) * self.place_weight / len(cells) ** 0.5
             features["place"] = graph.exact(places.astype(np.float16).astype(np.float32))  # as training stores them
+        if spec.locator:
+            seen = graph("Unsqueeze", graph.input("seen", np.float32, whole_seen(spec).shape), [0, 1])
+            features["visible"] = graph(
+                "Reshape", graph("Resize", seen, "", "", [1, 1, *self.grid], mode="linear"), [-1]
+            )
         if self.transformer:
             height, width = (TOKEN * self.tiles * count for count in self.tile_tokens)
             features["tokens"] = graph.inline(self.transformer, self._resized(graph, colour, (height, width)))
@@ -109,6 +125,12 @@ class Encoder:
         if size == (self.spec.height, self.spec.width):
             return picture
         return graph("Resize", picture, "", "", [1, 3, *size], mode="linear")
+
+
+def _on_part(view: View, grid: tuple[int, int]) -> Array:
+    if view.outline is None:
+        return np.ones(grid[0] * grid[1], bool)
+    return np.asarray(cv2.resize(view.outline, grid[::-1], interpolation=cv2.INTER_AREA) > 127).ravel()
 
 
 def _reduction(rows: Array, width: int, whiten: bool, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -39,11 +39,13 @@ class Memory:
         widths = [good[name].shape[2] for name in modalities]
         strongest = np.concatenate([np.arange(width) < max(2, preset.search_share * width) for width in widths])
         size = max(1, min(preset.max_bank, int(preset.bank_share * features.shape[0] * features.shape[1])))
-        bank = Bank.fit(features, size, np.flatnonzero(strongest), preset.neighbours, rng, rounded=preset.whiten)
+        bank = Bank.fit(
+            features, good["owner"], size, np.flatnonzero(strongest), preset.neighbours, rng, rounded=preset.whiten
+        )
         if spoilt is None:
             return cls(modalities, bank)
         visible = spoilt.colour_changed | ("shape" in modalities)
-        normal = bank.explain(*some_patches(features, rng))
+        normal = bank.explain(*some_patches(features, good["owner"], rng))
         defects = bank.explain(join(spoilt.features, modalities)[visible], spoilt.owners[visible])
         usual = _usual_distances(*normal, len(bank.points))
         for residuals, found in (normal, defects):

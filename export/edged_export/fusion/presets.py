@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from edged_export.framing.choice import InputShape
 from edged_export.options import Options
 
 
@@ -10,6 +11,8 @@ class Preset:
     side: int
     """The model's input is about this many pixels a side."""
     square: bool
+    locate: bool
+    """Find the part, and undo changes of light."""
     backbone: str
     backbone_share: float
     """The backbone sees the input at this share of its size."""
@@ -31,24 +34,23 @@ class Preset:
     auxiliary: str
     folds: int
     """Cross-fitting folds for calibration; with 1, a share of the parts is held out instead."""
-    normalise_peaks: bool
-    """Normalise each map by the spread of good pictures' scores, not of their patches."""
-    choose_base: bool
-    """The auxiliary becomes the base for a product whose good parts it explains more evenly."""
-    raising: tuple[str, ...] = ()
-    """Branches too light to be trusted against the memory: a colour Gaussian must not argue a dent away."""
-    logged: tuple[str, ...] = ()
-    """Distances have a long tail on good parts, which would otherwise set the threshold alone."""
+    bounded_rule: bool
+    """TC-MAF's rule and its cross-modal branch. Otherwise the strongest evidence counts, from more branches."""
     shallow_geometry: bool = False
     """Normals leave the backbone a stage before colour does."""
     transformer: str = "vit_small_patch14_reg4_dinov2.lvd142m"
     steps: int = 1000
+
+    @property
+    def input_shape(self) -> InputShape:
+        return InputShape(self.side, step=16, square=self.square, grey=False, locate=self.locate)
 
 
 PRESETS = {
     "paper": Preset(
         side=448,
         square=True,
+        locate=False,
         backbone="wide_resnet50_2.tv_in1k",
         backbone_share=288 / 448,
         stride=8,
@@ -63,12 +65,12 @@ PRESETS = {
         critic=False,
         auxiliary="dinomaly",
         folds=1,
-        normalise_peaks=False,
-        choose_base=False,
+        bounded_rule=True,
     ),
     "line": Preset(
         side=384,
         square=False,
+        locate=True,
         backbone="mobilenetv3_large_100.ra_in1k",
         backbone_share=1,
         stride=16,
@@ -83,10 +85,7 @@ PRESETS = {
         critic=True,
         auxiliary="gaussian",
         folds=4,
-        normalise_peaks=True,
-        choose_base=True,
-        raising=("auxiliary", "cross"),
-        logged=("memory", "auxiliary"),
+        bounded_rule=False,
         shallow_geometry=True,
     ),
 }
@@ -101,7 +100,5 @@ def choose_preset(options: Options) -> Preset:
         auxiliary=auxiliary,
         steps=options.steps or preset.steps,
         max_bank=preset.max_bank * options.tiles,
-        choose_base=preset.choose_base and auxiliary == "gaussian",
-        logged=preset.logged if auxiliary != "dinomaly" else (),  # its distances are cosines, far under 1
         folds=1 if auxiliary == "dinomaly" else preset.folds,  # too slow to train several times
     )

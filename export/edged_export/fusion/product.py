@@ -10,29 +10,30 @@ from threadpoolctl import threadpool_limits
 from edged.arrays import Array
 from edged.model.manifest import GraphName
 from edged.model.session import Session
+from edged.model.view import View
 from edged.parallel import cores, ordered_map
-from edged_export.data.framing import choose_view
 from edged_export.data.samples import Samples, stack_outputs
 from edged_export.data.survey import Part
 from edged_export.freezing.graph import Graph
 from edged_export.fusion.branches import Branch, CrossModal, Gaussian, Residual
+from edged_export.fusion.dents import Dents
 from edged_export.fusion.dinomaly import Dinomaly
 from edged_export.fusion.encoders import Encoder
-from edged_export.fusion.features import Features, join
+from edged_export.fusion.encoding import Encoded
+from edged_export.fusion.features import Features, join, of_rows
 from edged_export.fusion.memory import Memory
 from edged_export.fusion.networks import torch_threads
 from edged_export.fusion.presets import Preset
-from edged_export.fusion.rule import Maps
-from edged_export.fusion.selection import Selection
+from edged_export.fusion.rule import Maps, scores
 from edged_export.fusion.spoiling import Spoilt
+from edged_export.fusion.strongest_rule import StrongestRule
+from edged_export.fusion.whole_picture import WholePicture
+from edged_export.misfiled import find_misfiled
 from edged_export.options import Options
-from edged_export.progress import note, progress
+from edged_export.progress import progress
 
-# Features are kept as float16 for this many parts and bytes at most. More good parts add little.
-MAX_PARTS, MAX_FEATURE_BYTES = 1000, 1_200_000_000
 # For all the fits that run at once, and what each takes beside the features.
 MAX_FITTING_BYTES, FIT_BYTES = 1_700_000_000, 250_000_000
-REDUCTION_PATCHES = 30_000
 HELD_OUT_SHARE = 0.15
 
 Paths = dict[GraphName, list[Branch]]
@@ -48,74 +49,97 @@ class Product:
     calibrated_on: list[Part]
     held_out: dict[GraphName, Maps]
     """For `calibrated_on`, each from branches that never saw it."""
+    suspects: list[Part]
+    """Filed as good, and left out because they look defective."""
 
     def freeze_maps(self, graph: Graph, path: GraphName) -> dict[str, str]:
         geometry = path == "main" and self.encoder.spec.geometry is not None
         return _freeze_branches(graph, self.paths[path], self.encoder.freeze(graph, geometry=geometry))
 
     def maps(self, path: GraphName, parts: Sequence[Part]) -> Maps:
-        graph = Graph()
-        return stack_outputs(
-            self.samples.map(Session(graph.serialise(self.freeze_maps(graph, path))), parts, "Mapping"),
-            len(parts),
-        )
+        features = stack_outputs(self.samples.map(self.encoder.session(), parts, "Mapping"), len(parts))
+        return _map_features({path: self.paths[path]}, features)[path]
 
 
-def fit_product(selection: Selection, preset: Preset, options: Options) -> Product:
+def fit_product(good: Sequence[Part], view: View, preset: Preset, options: Options) -> Product:
     # Sums round differently on more threads, and the model must not depend on the machine's size.
     with threadpool_limits(1, "blas"), torch_threads(1):
-        return _fit_product(selection, preset, options)
+        torch.manual_seed(options.seed)
+        encoded = Encoded.of(good, Samples(view), preset, options)
+        fitting = _Fitting(encoded, preset, options.seed)
+        return fitting.product(np.empty(0, int) if preset.bounded_rule else fitting.misfiled())
 
 
-def _fit_product(selection: Selection, preset: Preset, options: Options) -> Product:
-    rng = np.random.default_rng(options.seed)
-    torch.manual_seed(options.seed)
-    view = choose_view(selection.good, options, side=preset.side, step=16, square=preset.square, grey=False)
-    samples = Samples(view)
-    good = selection.good
-    encoder = Encoder.load(view.spec, preset, options.tiles, options.weights)
-    first = good[: max(2, REDUCTION_PATCHES // (encoder.grid[0] * encoder.grid[1]))]
-    encoder = encoder.fitted(list(samples.map(lambda sample: sample, first, "Fitting the reduction")), preset, rng)
+class _Fitting:
+    """Parts are known by their index into the encoded ones."""
 
-    session = encoder.session()
-    part_bytes = 2 * sum(values.size for values in session(samples.one(good[0])).values())
-    if len(good) > (room := max(10, min(MAX_PARTS, MAX_FEATURE_BYTES // part_bytes))):
-        note(f"Fitting on {room} of the {len(good)} good pictures; the rest measure the false-reject rate")
-        reviewed = sum(part.picture.split == "reviewed" for part in good)
-        good = good[max(0, reviewed - room // 2) :][:room]  # leaving enough ordinary parts to calibrate on
-    features = stack_outputs(samples.map(session, good, "Encoding"), len(good), np.float16)
-    spoilt = Spoilt.make(samples, encoder, session, good, options.seed) if preset.critic else None
+    def __init__(self, encoded: Encoded, preset: Preset, seed: int) -> None:
+        self._encoded, self._preset, self._seed = encoded, preset, seed
+        self._folds = _calibration_folds(encoded.parts, preset)
+        self._calibrating = np.concatenate(self._folds)
+        self._last_fold: Paths = {}
+        self._held_out: dict[frozenset[int], dict[GraphName, Maps]] = {}
 
-    def fit(job: tuple[Array, np.random.Generator]) -> tuple[Paths, dict[GraphName, Maps]]:
-        left_out, own_rng = job
-        rows = np.setdiff1d(np.arange(len(good)), left_out)
-        own = {name: values[rows] for name, values in features.items()}
-        paths = _fit_paths(own, spoilt and spoilt.of_parts(rows), encoder, preset, own_rng)
-        return paths, _map_features(paths, features, left_out) if len(left_out) else {}
+    def cross_fit(self, left_out: Array) -> dict[GraphName, Maps]:
+        """The maps of the calibrating parts, each from branches fitted on the other folds, less those `left_out`."""
+        if (key := frozenset(left_out.tolist())) not in self._held_out:
+            self._held_out[key] = self._cross_fit(left_out)
+        return self._held_out[key]
 
-    # Cross-fitting ends with a fit that leaves nothing out. The last fit is the one that ships.
-    folds = _calibration_folds(good, preset)
-    left_out = folds + [np.empty(0, int)] * (preset.folds > 1)
-    # One more than the cores fills the gaps that the GIL leaves. Each has two copies of the features.
-    at_once = max(1, min(cores() + 1, MAX_FITTING_BYTES // (FIT_BYTES + 2 * part_bytes * len(good))))
-    fits = ordered_map(fit, zip(left_out, rng.spawn(len(left_out)), strict=True), at_once)
-    fitted, pieces = zip(*progress(fits, "Fitting and calibrating", len(left_out)), strict=True)
-    paths, pieces = fitted[-1], pieces[: len(folds)]
-    one_part = {name: values[0].astype(np.float32) for name, values in features.items()}
-    for memory in (branch for path in paths.values() for branch in path if isinstance(branch, Memory)):
-        memory.bank.require_parity(join(one_part, memory.modalities))
-    held_out = {
-        path: {name: np.concatenate([piece[path][name] for piece in pieces]) for name in pieces[0][path]}
-        for path in paths
-    }
-    return Product(samples, encoder, paths, good, [good[row] for row in np.concatenate(folds)], held_out)
+    def _cross_fit(self, left_out: Array) -> dict[GraphName, Maps]:
+        def fit(number: int) -> dict[GraphName, Maps]:
+            self._last_fold = paths = self._fit(np.union1d(self._folds[number], left_out), number)
+            return _map_features(paths, of_rows(self._encoded.features, self._folds[number]))
+
+        # Each fit has two copies of the features.
+        at_once = max(1, min(cores(), MAX_FITTING_BYTES // (FIT_BYTES + 2 * self._encoded.nbytes)))
+        fits = ordered_map(fit, range(len(self._folds)), at_once)
+        pieces = list(progress(fits, "Fitting and calibrating", len(self._folds)))
+        return {
+            path: {name: np.concatenate([piece[path][name] for piece in pieces]) for name in maps}
+            for path, maps in pieces[0].items()
+        }
+
+    def misfiled(self) -> Array:
+        encoder = self._encoded.encoder
+
+        def scores_without(left_out: Array) -> Array:
+            maps = self.cross_fit(self._calibrating[left_out])["main"]
+            return scores(StrongestRule.fit([maps], encoder.grid, encoder.on_part), maps)
+
+        return np.asarray(self._calibrating[find_misfiled(scores_without, len(self._calibrating))])
+
+    def product(self, strays: Array) -> Product:
+        """The `strays` enter neither the branches nor the calibration."""
+        encoded, held_out = self._encoded, self.cross_fit(strays)
+        # With one fold, the branches that were calibrated are the ones that ship.
+        paths = self._fit(strays, len(self._folds)) if len(self._folds) > 1 else self._last_fold
+        one_part = {name: values[0].astype(np.float32) for name, values in encoded.features.items()}
+        for memory in (branch for path in paths.values() for branch in path if isinstance(branch, Memory)):
+            memory.bank.require_parity(join(one_part, memory.modalities))
+        kept = ~np.isin(self._calibrating, strays)
+        return Product(
+            encoded.samples,
+            encoded.encoder,
+            paths,
+            good=encoded.parts,
+            calibrated_on=[encoded.parts[at] for at in self._calibrating[kept]],
+            held_out={path: of_rows(maps, kept) for path, maps in held_out.items()},
+            suspects=[encoded.parts[at] for at in strays],
+        )
+
+    def _fit(self, left_out: Array, number: int) -> Paths:
+        encoded = self._encoded
+        parts = np.setdiff1d(np.arange(len(encoded.parts)), left_out)
+        spoilt, rng = encoded.spoilt and encoded.spoilt.of_parts(parts), np.random.default_rng([self._seed, number])
+        return _fit_paths(encoded.with_copies(parts), spoilt, encoded.encoder, self._preset, rng)
 
 
 def _calibration_folds(good: Sequence[Part], preset: Preset) -> list[Array]:
     # Reviewed parts were picked out for their odd scores, so they are always fitted and never calibrate.
     ordinary = np.flatnonzero([part.picture.split != "reviewed" for part in good])
     if preset.folds > 1:
-        return np.array_split(ordinary, preset.folds)
+        return np.array_split(ordinary, min(preset.folds, len(ordinary)))
     return [ordinary[: max(2, round(HELD_OUT_SHARE * len(ordinary)))]]
 
 
@@ -131,24 +155,32 @@ def _fit_paths(
             auxiliary = Residual.fit(good, preset, rng)
         case _:
             auxiliary = Gaussian.fit(good)
-    colour: list[Branch] = [Memory.fit(good, ("colour",), spoilt, preset, rng), auxiliary]
+    light: list[Branch] = (
+        [auxiliary] if preset.bounded_rule else [auxiliary, WholePicture.fit(good, encoder.grid, encoder.on_part)]
+    )
+    colour = [Memory.fit(good, ("colour",), spoilt, preset, rng), *light]
     if "shape" not in good:
         return {"main": colour}
     joint = Memory.fit(good, ("colour", "shape"), spoilt, preset, rng)
-    return {"main": [joint, auxiliary, CrossModal.fit(good, rng)], "colour_only": colour}
+    on_geometry = CrossModal.fit(good, rng) if preset.bounded_rule else Dents.fit(good, rng)
+    return {"main": [joint, *light, on_geometry], "colour_only": colour}
 
 
-def _map_features(paths: Paths, features: Features, rows: Array) -> dict[GraphName, Maps]:
+def _map_features(paths: Paths, features: Features) -> dict[GraphName, Maps]:
     """Through the nodes that would ship, so that the threshold comes from the graph's own arithmetic."""
-    found = {}
+    found, count = {}, len(features["colour"])
+    features = {name: values for name, values in features.items() if name != "owner"}
     for path, branches in paths.items():
         graph = Graph()
         ports = {name: graph.input(name, np.float32, values.shape[1:]) for name, values in features.items()}
-        session = Session(graph.serialise(_freeze_branches(graph, branches, ports)))
-        inputs = ({name: values[row].astype(np.float32) for name, values in features.items()} for row in rows)
-        found[path] = stack_outputs(ordered_map(session, inputs), len(rows))
+        maps = _freeze_branches(graph, branches, ports)
+        session = Session(graph.serialise({f"map/{name}": value for name, value in maps.items()}))
+        inputs = ({name: values[row].astype(np.float32) for name, values in features.items()} for row in range(count))
+        outputs = stack_outputs(ordered_map(session, inputs), count)
+        found[path] = {name.removeprefix("map/"): values for name, values in outputs.items()}
     return found
 
 
 def _freeze_branches(graph: Graph, branches: Sequence[Branch], features: dict[str, str]) -> dict[str, str]:
-    return {name: value for branch in branches for name, value in branch.freeze(graph, features).items()}
+    maps = {name: value for branch in branches for name, value in branch.freeze(graph, features).items()}
+    return maps | {name: value for name, value in features.items() if name == "visible"}

@@ -32,10 +32,14 @@ class Spoilt:
     @classmethod
     def make(cls, samples: Samples, encoder: Encoder, session: Session, good: Sequence[Part], seed: int) -> Self:
         def spoil_one(index: int) -> Features:
-            owner, rng = index % len(good), np.random.default_rng([seed, index])
+            owner, rng = index * len(good) // count, np.random.default_rng([seed, index])
             sample, changes = spoil(samples.one(good[owner]), encoder.grid, encoder.tiles, 1 / encoder.slope_gain, rng)
             changed = np.sum(list(changes.values()), axis=0) > MIN_CHANGE
-            rows = {name: values[changed] for name, values in session(sample).items() if name != "tokens"}
+            rows = {
+                name: values[changed]
+                for name, values in session(sample).items()
+                if name in ("colour", "shape", "place")
+            }
             return rows | {"owner": np.full(changed.sum(), owner), "colour?": changes["pixels"][changed] > MIN_CHANGE}
 
         count = max(10, min(MAX_SPOILT, max(MIN_SPOILT, SPOILT_PER_PART * len(good))) // encoder.tiles**2)
@@ -43,8 +47,9 @@ class Spoilt:
         joined = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
         return cls(owners=joined.pop("owner"), colour_changed=joined.pop("colour?"), features=joined)
 
-    def of_parts(self, rows: Array) -> Self:
-        """Only the patches of the parts at `rows` (sorted), with their owners numbered as in that subset."""
-        kept = np.isin(self.owners, rows)
+    def of_parts(self, parts: Array) -> Self:
+        kept = np.isin(self.owners, parts)
+        if not self.colour_changed[kept].any():  # the critic needs something to learn from
+            return self
         features = {name: values[kept] for name, values in self.features.items()}
-        return type(self)(features, np.searchsorted(rows, self.owners[kept]), self.colour_changed[kept])
+        return type(self)(features, self.owners[kept], self.colour_changed[kept])

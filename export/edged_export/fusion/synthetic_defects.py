@@ -17,7 +17,9 @@ def spoil(
 
     `slope` is the product's typical change of height from one pixel to the next.
     """
-    spoilt = {name: array.astype(np.float32) for name, array in sample.items()}
+    ports = [name for name in ("pixels", "geometry") if name in sample]
+    spoilt = sample | {name: sample[name].astype(np.float32) for name in ports}
+    choices: list[list[str]] = [ports] if len(ports) == 1 else [["pixels"], ["geometry"], ports]
     grey = _channel_mean(spoilt["pixels"])
     places = _places(grey, 2 * DEFECTS_PER_TILE * tiles**2, rng)
     for centre, elsewhere in zip(places[::2], places[1::2], strict=True):
@@ -27,7 +29,7 @@ def spoil(
         mask = _outline(grey[window].shape, centre - low, radius, scratch, rng)
         kind = "stain" if scratch else rng.choice(["stain", "rough", "foreign", "bent"])
         # With geometry a defect may show in colour, in shape, or in both.
-        shows_in = list(sample) if len(sample) == 1 else [["pixels"], ["geometry"], list(sample)][rng.integers(3)]
+        shows_in = choices[int(rng.integers(len(choices)))]
         if kind in ("foreign", "bent"):
             turn = cv2.getRotationMatrix2D(
                 tuple(centre), rng.uniform(-180, 180) if kind == "foreign" else rng.normal(0, 20), 1

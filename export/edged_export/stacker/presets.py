@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from edged_export.framing.choice import InputShape
+
 Statistic = Literal["mean", "maximum", "deviation"]
 
 
@@ -15,21 +17,27 @@ class Preset:
     """The PCA branch sees the picture this many times smaller."""
     trees: int
     square: bool
+    locate: bool
     novelty: bool
     cross_validated: bool
     """Choices, threshold and figures by nested cross-validation, in place of one 6:2:2 split."""
     side: int = 128
     scales: int = 3
 
+    @property
+    def input_shape(self) -> InputShape:
+        return InputShape(self.side, step=8, square=self.square, grey=True, locate=self.locate)
+
 
 PRESETS = {
-    "paper": Preset(8, ("mean",), shrink=1, trees=200, square=True, novelty=False, cross_validated=False),
+    "paper": Preset(8, ("mean",), shrink=1, trees=200, square=True, locate=False, novelty=False, cross_validated=False),
     "line": Preset(
         4,
         ("mean", "maximum", "deviation"),
         shrink=4,
         trees=64,
         square=False,
+        locate=True,
         novelty=True,
         cross_validated=True,
     ),

@@ -6,12 +6,15 @@ leaving out 2 then 1), so each set is fitted once.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
+from typing import Self
 
 import numpy as np
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from edged.arrays import Array
+from edged_export.misfiled import find_misfiled
 from edged_export.progress import progress
 from edged_export.stacker.features import BRANCHES, Scaling
 from edged_export.stacker.learners import BASE_GRIDS, Estimator, fit_learner, raw_score
@@ -32,6 +35,26 @@ class Table:
 
     def rows(self, folds: Iterable[int]) -> Array:
         return np.flatnonzero(np.isin(self.fold, list(folds)))
+
+    def of_rows(self, rows: Array) -> Self:
+        features = {name: values[rows] for name, values in self.features.items()}
+        return type(self)(features, self.defective[rows], self.product[rows], self.fold[rows])
+
+    def misfiled(self, folds: Folds) -> Array:
+        """For each row: is it filed as good, and far from its product's good parts in the other folds?"""
+        found = np.zeros(len(self.fold), bool)
+        for product in np.unique(self.product):
+            rows = np.flatnonzero(~self.defective & (self.product == product))
+            found[rows[find_misfiled(partial(self._distances, rows, folds), len(rows))]] = True
+        return found
+
+    def _distances(self, rows: Array, folds: Folds, left_out: Array) -> Array:
+        cells, trusted, distances = self.features["cells"], np.delete(rows, left_out), np.zeros(len(rows))
+        for fold in folds:
+            if (own := self.fold[rows] == fold).any():
+                novelty = Novelty.fit(cells, trusted[self.fold[trusted] != fold], self.product)
+                distances[own] = novelty(cells[rows[own]])[:, 0]
+        return distances
 
     def novelty(self, folds: Folds) -> Novelty:
         rows = self.rows(folds)

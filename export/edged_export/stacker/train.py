@@ -13,10 +13,12 @@ from edged.arrays import Array
 from edged.errors import BadInput
 from edged.model.inspector import BRANCH
 from edged.model.session import Session
+from edged.model.view import View
 from edged_export import thresholds
-from edged_export.data.framing import choose_view
 from edged_export.data.layouts import STACKER_MIN_DEFECTIVE, STACKER_MIN_GOOD
 from edged_export.data.samples import Samples, stack_outputs
+from edged_export.data.screening import Screening
+from edged_export.data.strays import name_suspects
 from edged_export.data.survey import Part
 from edged_export.freezing.graph import Graph
 from edged_export.freezing.model_file import FrozenGraph, Trained, require_parity
@@ -30,21 +32,35 @@ from edged_export.stacker.stacking import Stack, stack_by_cross_validation, stac
 FOLDS = frozenset(range(5))
 PAPER_TRAIN, PAPER_VALIDATION, PAPER_TEST = frozenset({0, 1, 2}), 3, 4
 PARITY_TOLERANCE = 1e-4
+# Above every probability that the graph can give.
+FLAW_SCORE = 1.0
 
 
-def train(products: Sequence[Sequence[Part]], options: Options) -> Trained:
+def train(products: Sequence[Sequence[Part]], view: View, screening: Screening, options: Options) -> Trained:
     """Several products are pooled into one model."""
-    return fit(products, options)[0]
+    return fit(products, view, screening, options)[0]
 
 
-def fit(products: Sequence[Sequence[Part]], options: Options) -> tuple[Trained, FittedStacker]:
+def fit(
+    products: Sequence[Sequence[Part]], view: View, screening: Screening, options: Options
+) -> tuple[Trained, FittedStacker]:
     preset = PRESETS[options.preset]
     products = [sorted(one, key=lambda part: part.digest) for one in products]  # so that file names change nothing
     parts = [part for product in products for part in product]
     for product in products:
         require_enough(sum(not p.defective for p in product), sum(p.defective for p in parts))
-    samples = Samples(choose_view(parts, options, side=preset.side, step=8, square=preset.square, grey=True))
-    table = _tabulate(products, samples, preset, options.seed)
+    samples = Samples(view)
+    table, suspects = _tabulate(products, samples, preset, options.seed), []
+    if preset.novelty:
+        with threadpool_limits(1):
+            stray = table.misfiled(FOLDS)
+        suspects = [part for part, left_out in zip(parts, stray, strict=True) if left_out]
+        parts, table = (
+            [part for part, left_out in zip(parts, stray, strict=True) if not left_out],
+            table.of_rows(~stray),
+        )
+        name_suspects(suspects)
+        samples.forget(suspects)
     train_folds = FOLDS if preset.cross_validated else PAPER_TRAIN
     sizes = (3, 4) if preset.cross_validated else (2, 3)
     training_sets = [frozenset(folds) for size in sizes for folds in combinations(sorted(train_folds), size)]
@@ -70,12 +86,11 @@ def fit(products: Sequence[Sequence[Part]], options: Options) -> tuple[Trained, 
     frozen = _check_parity(fitted, table, list(samples.map(Session(onnx), parts, "Checking the graph")))
     trained = Trained(
         samples,
-        {"main": FrozenGraph(onnx, thresholds.calibration(stack.threshold, rule, good, peaks))},
-        used=[
-            part for part, fold in zip(parts, table.fold, strict=True) if preset.cross_validated or fold != PAPER_TEST
-        ],
+        {"main": FrozenGraph(onnx, thresholds.calibration(stack.threshold, rule, good, peaks, FLAW_SCORE))},
+        used=suspects
+        + [part for part, fold in zip(parts, table.fold, strict=True) if preset.cross_validated or fold != PAPER_TEST],
         probes=[parts[frozen.argmin()], parts[frozen.argmax()]],
-        record={"held_out": _held_out(search, tests, parts), "stacking": _describe(stack)},
+        record={"held_out": _held_out(search, tests, parts, screening), "stacking": _describe(stack)},
     )
     return trained, fitted
 
@@ -114,7 +129,9 @@ def _tabulate(products: Sequence[Sequence[Part]], samples: Samples, preset: Pres
     return Table(features, defective, product, np.argsort(order) % len(FOLDS))
 
 
-def _held_out(search: Search, tests: list[tuple[Stack, Folds, int]], parts: Sequence[Part]) -> list[dict[str, Any]]:
+def _held_out(
+    search: Search, tests: list[tuple[Stack, Folds, int]], parts: Sequence[Part], screening: Screening
+) -> list[dict[str, Any]]:
     """For each test part, what a stacker that never saw it made of it, learner by learner."""
     rows = []
     for stack, trained_on, fold in tests:
@@ -124,6 +141,8 @@ def _held_out(search: Search, tests: list[tuple[Stack, Folds, int]], parts: Sequ
             learners["novelty"] = stack.novelty(raw(None)[:, 0])
         learners |= {f"meta/{meta}": stack.probability(meta, stack.meta_inputs(raw)) for meta in stack.metas}
         for at, (row, score) in enumerate(zip(search.table.rows([fold]), stack.score(raw), strict=True)):
+            if parts[row].digest in screening.flaws:
+                score = FLAW_SCORE
             rows.append(
                 {
                     "digest": parts[row].digest,

@@ -1,0 +1,1 @@
+"""Learns from the good pictures how a model will see frames: where to look, and in what light."""
