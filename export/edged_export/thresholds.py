@@ -16,6 +16,8 @@ KNOWN_DEFECT_ALLOWANCE = 5
 TAIL_FROM, TAIL_TO = 0.3, 0.95
 # A tail fitted on n parts is uncertain, so the threshold lies further out by this over n.
 SMALL_SAMPLE_MARGIN = 2
+# Real scores thin out more slowly than a Gumbel tail. This factor keeps the rate true on nine public sets.
+HEAVIER_TAIL = 1.12
 # Whatever the tail says, no more of the held-out parts may fail than the rate plus this.
 MAX_EXCESS = 0.03
 
@@ -43,8 +45,11 @@ class Tail:
         return self.location + self.scale * float(_gumbel(chance)) * (1 + SMALL_SAMPLE_MARGIN / len(self.good))
 
     def threshold(self, rate: float) -> float:
-        """n parts say little about rates far under 1 / (n + 1), so the threshold goes no further than half that."""
-        fitted = self.score_with(max(rate, 0.5 / (len(self.good) + 1)))
+        # n parts say little about rates far under 1 / (n + 1), so the aim goes no lower than half that.
+        aim = max(rate, 0.5 / (len(self.good) + 1))
+        fitted = self.location + HEAVIER_TAIL * (self.score_with(aim) - self.location)
+        # Where the scores end sooner than the tail says, there is no need to go far past the worst of them.
+        fitted = min(fitted, max(float(self.good.max()), self.score_with(min(2 * aim, 0.5))))
         return max(fitted, for_false_reject(self.good, rate + MAX_EXCESS)) if len(self.good) >= 50 else fitted
 
 
