@@ -164,7 +164,7 @@ def test_colour_is_paired_with_a_second_cameras_depth(tmp_path, line, hear, fusi
     station = {key: f"gst:{replay_pipeline(tmp_path / name, 10)}" for key, name in sources.items()}
     line({**station, "model": fusion_3d})
     judged = wait_for(lambda: [v for v in hear.on("cap/verdict") if v["score"] is not None])
-    assert judged[0]["verdict"] == "fail" and "cross" in judged[0]["branches"]
+    assert judged[0]["verdict"] == "fail" and "dent" in judged[0]["branches"]
 
 
 def test_presence_gives_one_verdict_and_one_training_picture_a_part(tmp_path, line, hear, stacker):

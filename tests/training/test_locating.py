@@ -19,7 +19,19 @@ from edged_export.data.survey import survey
 from edged_export.framing.choice import InputShape, choose_view
 from edged_export.framing.moves import Move
 from edged_export.options import Options
-from tests.rig.boards import FRAME, MIDDLE, anywhere, board, cloth, in_fixture, in_frame, mat, photographed, write_all
+from tests.rig.boards import (
+    FRAME,
+    MAT,
+    MIDDLE,
+    anywhere,
+    board,
+    cloth,
+    in_fixture,
+    in_frame,
+    mat,
+    photographed,
+    write_all,
+)
 
 SHAPE = InputShape(side=128, step=16, square=False, grey=False, locate=True)
 
@@ -57,6 +69,22 @@ def test_training_tells_a_part_a_scene_and_a_texture(tmp_path, loose, scene):
     assert 128 < loose.spec.locator.window[2] - loose.spec.locator.window[0] < 165, "the pixels go on the part"
     assert scene.spec.locator.part is None, "following the part alone would hide its place in the fixture"
     assert view_of(tmp_path, map(cloth, range(20))).spec.locator is None
+
+
+def test_a_faint_body_and_a_faint_fixture_stay_in_view(tmp_path):
+    def labelled(seed):
+        pixels, pose = mat(seed), anywhere(seed)
+        for (x, y), colour in {(64, 36): np.add(MAT, 22), (16, 12): (255, 255, 255)}.items():
+            corners = [in_frame(pose, *corner) for corner in ((-x, -y), (x, -y), (x, y), (-x, y))]
+            cv2.fillPoly(pixels, [np.round(corners).astype(np.int32)], [float(level) for level in colour])
+        return photographed(pixels, np.random.default_rng(seed))
+
+    def nested(seed):
+        return board(seed, on=cv2.rectangle(mat(seed), (30, 30), (290, 258), [level + 16.0 for level in MAT], 5))
+
+    for name, picture, least_width in (("faint body", labelled, 128), ("faint fixture", nested, 260)):
+        left, _, right, _ = view_of(tmp_path / name, map(picture, range(20))).spec.locator.window
+        assert right - left > least_width, name
 
 
 def test_two_loose_parts_are_not_taken_for_one_and_a_background(tmp_path):

@@ -11,7 +11,7 @@ from edged.model.pixels import above, largest_channel, size_of
 
 THUMBNAIL_SIDE = 96
 # The background's edges may lie this many thumbnail pixels from where training saw them.
-SLACK = 7
+SLACK = 12
 # The background's brightness is followed up to this factor, either way.
 MAX_GAIN = 1.6
 USUAL_GAIN = 1.3

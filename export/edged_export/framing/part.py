@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from edged.arrays import Array
-from edged.model.locating.background import JOIN
+from edged.model.locating.background import JOIN, THUMBNAIL_SIDE
 from edged.model.locating.locator import MAX_TURN, PartLocator
 from edged.model.locating.placement import Placement, Pose, Window
 from edged.model.locating.pyramid import Pyramid
@@ -22,17 +22,17 @@ from edged_export.framing.alignment import (
     pose_statistics,
     split,
 )
-from edged_export.framing.segmentation import Segmentation, segmentations
+from edged_export.framing.segmentation import Segmentation, has_edges, segmentations
 
 # Parts are turned back only if that leaves this share, or less, of their mismatch with the template.
 TURNING_MUST_LEAVE = 0.7
-ROUNDS = 3
+ROUNDS, MAX_CHECKED = 3, 31
 MATCH_ALLOWANCE = 0.03
 COVERAGE_SIDE = 128
 # The window holds what this share of the good parts cover, and a margin of this share of its size.
 COVERED_BY, MARGIN = 0.06, 0.05
 # Beyond what good parts show: how much more of a part may be cut off, and how far more may stand out beside it.
-CUT_ALLOWANCE, BESIDE_FACTOR, MIN_BESIDE = 0.025, 2.0, 32
+CUT_ALLOWANCE, BESIDE_FACTOR, MIN_BESIDE, MAX_BESIDE = 0.025, 1.25, 32, 80
 # In a fixture a part is only followed if it lands this far apart, as a share of its own size or in degrees.
 FREE_SHIFT, FREE_TURN = 0.2, 20
 
@@ -62,6 +62,8 @@ def _learn(found: Segmentation) -> Learnt | None:
     free = spec.shift_spread > FREE_SHIFT * min(Window(*spec.window).shape) or spec.turn_spread > FREE_TURN
     # Following the part alone would hide that it sits wrongly in its fixture.
     if found.has_fixture and not free:
+        return None
+    if _reaches_past_window(learnt, found):
         return None
     return _with_limits(learnt, found)
 
@@ -146,6 +148,18 @@ def _describe(found: Segmentation, poses: list[Pose], *, turns: bool) -> Learnt:
     )
 
 
+def _reaches_past_window(learnt: Learnt, found: Segmentation) -> bool:
+    """Is there an edge that goes with the part and lies outside its window? Then only a piece of it was found."""
+    locator, area, window = _locator(learnt), found.frames[0].area, Window(*learnt.spec.template_window)
+    around, size = window.grown(max(area.shape) / 2), (2 * THUMBNAIL_SIDE,) * 2
+    differences = [
+        Placement(locator.pose(frame), around).cut(found.background.difference(frame), area, size, outside=0)
+        for frame in found.frames[:MAX_CHECKED]
+    ]
+    inside = Placement(Pose(0, 0, 0), window).paste(np.ones((8, 8), np.uint8), around, size)
+    return has_edges(np.median(differences, axis=0).astype(np.uint8), inside == 0)
+
+
 def _with_limits(learnt: Learnt, found: Segmentation) -> Learnt | None:
     """None if the surroundings of good parts are so busy that a foreign object could hide in them."""
     locator, cut, beside, own = _locator(learnt), [], [], []
@@ -154,11 +168,12 @@ def _with_limits(learnt: Learnt, found: Segmentation) -> Learnt | None:
         cut.append(locator.share_cut_off(frame, pose))
         beside.append(locator.beside(frame, pose, difference).max())
         own.append(np.quantile(difference[mask > 0], 0.9))
+    middle, high = map(float, np.quantile(beside, [0.5, 0.9]))
     limits = {
         "max_cut": min(1, float(np.quantile(cut, 0.9)) * 2 + CUT_ALLOWANCE),
-        "max_beside": max(MIN_BESIDE, BESIDE_FACTOR * float(np.quantile(beside, 0.9))),
+        "max_beside": max(MIN_BESIDE, BESIDE_FACTOR * high + 2 * (high - middle)),
     }
-    if limits["max_beside"] > max(MIN_BESIDE, min(60, float(np.median(own)) / 2)):
+    if limits["max_beside"] > max(MIN_BESIDE, min(MAX_BESIDE, float(np.median(own)) / 2)):
         return None
     spec = learnt.spec.model_copy(update={"part": locator.part.model_copy(update=limits)})
     return Learnt(spec, learnt.pictures, found.touches_edge)

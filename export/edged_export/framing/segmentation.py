@@ -11,16 +11,16 @@ from edged.model.locating.background import THUMBNAIL_SIDE, Background, Blob, la
 from edged.model.locating.pyramid import Pyramid
 from edged.model.pixels import above, largest_channel, size_with_area
 
-# The contrast that marks the part is tried at these shares of Otsu's level. The lowest keeps the most of the part.
-CONTRAST_SHARES, MIN_CONTRAST, MAX_CONTRAST = (0.3, 0.6, 1.0), 10, 100
+# The contrast that marks the part is tried at these shares of Otsu's level. The 0 is for a faint part with a bright label.
+CONTRAST_SHARES, MIN_CONTRAST, MAX_CONTRAST = (0.3, 0.0, 0.6, 1.0), 10, 100
 MIN_SHARE, MAX_SHARE, MAX_SHARE_RATIO = 0.003, 0.9, 1.7
 # Of the part's own area: how much else may stand out in a good picture.
 MAX_CLUTTER = 0.1
 # Of the frame's edge: how much the part may touch.
 MAX_TOUCHING = 0.1
 NEIGHBOURS, WITH_SHADOW = np.ones((3, 3), np.uint8), np.ones((7, 7), np.uint8)
-# A background with steps of this many grey levels, over this share of it, has a fixture or rails.
-FIXTURE_STEP, FIXTURE_SHARE = 16, 0.004
+# At an edge a pixel differs from the mean round it by more than this. Specks cover no more than this many pixels of a thumbnail.
+EDGE_STEP, MAX_SPECK_PIXELS = 2, 130
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,17 @@ class Segmentation:
 
     @property
     def has_fixture(self) -> bool:
-        picture = cv2.medianBlur(self.background.picture, 3)
-        steps = largest_channel(cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)))
-        return bool(np.mean(steps > FIXTURE_STEP) > FIXTURE_SHARE)
+        return has_edges(self.background.picture)
+
+
+def has_edges(thumbnail: Array, counted: Array | bool = True) -> bool:
+    """Does it show more than shading and a few specks, among the `counted` pixels?"""
+    steps = largest_channel(cv2.absdiff(thumbnail, cv2.blur(thumbnail, (5, 5))))
+    return bool(np.count_nonzero((steps > EDGE_STEP) & counted) > MAX_SPECK_PIXELS)
 
 
 def segmentations(frames: Sequence[Pyramid]) -> Iterator[Segmentation]:
-    """Each way in which the pictures may show one part, the most cautious first."""
+    """Each way in which the pictures may show one part, the likeliest first."""
     size = size_with_area(frames[0].area.shape, THUMBNAIL_SIDE)
     median = np.median([frame.whole(size) for frame in frames], axis=0).astype(np.uint8)
     for share in CONTRAST_SHARES:

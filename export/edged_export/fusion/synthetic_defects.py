@@ -17,9 +17,9 @@ def spoil(
 
     `slope` is the product's typical change of height from one pixel to the next.
     """
-    ports = [name for name in ("pixels", "geometry") if name in sample]
+    ports: list[str] = [name for name in ("pixels", "geometry") if name in sample]
     spoilt = sample | {name: sample[name].astype(np.float32) for name in ports}
-    choices: list[list[str]] = [ports] if len(ports) == 1 else [["pixels"], ["geometry"], ports]
+    choices = [ports] if len(ports) == 1 else [["pixels"], ["geometry"], ports]
     grey = _channel_mean(spoilt["pixels"])
     places = _places(grey, 2 * DEFECTS_PER_TILE * tiles**2, rng)
     for centre, elsewhere in zip(places[::2], places[1::2], strict=True):
