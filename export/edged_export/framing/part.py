@@ -152,8 +152,11 @@ def _reaches_past_window(learnt: Learnt, found: Segmentation) -> bool:
     """Is there an edge that goes with the part and lies outside its window? Then only a piece of it was found."""
     locator, area, window = _locator(learnt), found.frames[0].area, Window(*learnt.spec.template_window)
     around, size = window.grown(max(area.shape) / 2), (2 * THUMBNAIL_SIDE,) * 2
+    background = found.background
     differences = [
-        Placement(locator.pose(frame), around).cut(found.background.difference(frame), area, size, outside=0)
+        Placement(locator.pose(frame), around).cut(
+            cv2.absdiff(frame.whole(background.size), background.picture), area, size
+        )
         for frame in found.frames[:MAX_CHECKED]
     ]
     inside = Placement(Pose(0, 0, 0), window).paste(np.ones((8, 8), np.uint8), around, size)

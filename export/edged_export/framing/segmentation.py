@@ -21,6 +21,7 @@ MAX_TOUCHING = 0.1
 NEIGHBOURS, WITH_SHADOW = np.ones((3, 3), np.uint8), np.ones((7, 7), np.uint8)
 # At an edge a pixel differs from the mean round it by more than this. Specks cover no more than this many pixels of a thumbnail.
 EDGE_STEP, MAX_SPECK_PIXELS = 2, 130
+GRAIN_FACTOR = 2.5
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,13 @@ class Segmentation:
         return has_edges(self.background.picture)
 
 
-def has_edges(thumbnail: Array, counted: Array | bool = True) -> bool:
-    """Does it show more than shading and a few specks, among the `counted` pixels?"""
+def has_edges(thumbnail: Array, counted: Array | None = None) -> bool:
+    """Does it show more than shading and a few specks? Among `counted` pixels, an even grain is no edge either."""
     steps = largest_channel(cv2.absdiff(thumbnail, cv2.blur(thumbnail, (5, 5))))
-    return bool(np.count_nonzero((steps > EDGE_STEP) & counted) > MAX_SPECK_PIXELS)
+    if counted is None:
+        return bool(np.count_nonzero(steps > EDGE_STEP) > MAX_SPECK_PIXELS)
+    level = max(EDGE_STEP, GRAIN_FACTOR * float(np.quantile(steps[counted], 0.9)))
+    return bool(np.count_nonzero(steps[counted] > level) > MAX_SPECK_PIXELS)
 
 
 def segmentations(frames: Sequence[Pyramid]) -> Iterator[Segmentation]:

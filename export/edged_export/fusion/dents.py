@@ -22,8 +22,8 @@ CELL = 8
 WINDOW, DENT_SIGMA = 13, 2
 # A window is described by this many of its lowest frequencies along each side.
 FREQUENCIES = 8
-MAX_SHAPES, WINDOWS_A_SHAPE, MAX_WINDOWS = 512, 300, 240_000
-PLACE_WEIGHT, SHRINKAGE, NOISE, MIN_OTHER = 0.2, 3e-3, 1e-3, 5.0
+MAX_SHAPES, WINDOWS_A_SHAPE, MAX_WINDOWS = 1024, 300, 400_000
+PLACE_WEIGHT, SHRINKAGE, NOISE, MIN_OTHER = 0.1, 3e-3, 1e-3, 5.0
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ class Dents:
 
     @classmethod
     def fit(cls, good: Features, rng: np.random.Generator) -> Self:
-        heights, graph = good["heights"], Graph()
+        # Not the nudged copies: moving a scan makes its slopes ragged.
+        heights, graph = good["heights"][np.unique(good["owner"], return_index=True)[1]], Graph()
         cells = heights.shape[1], heights.shape[2]
         count = min(cells[0] * cells[1], max(1, MAX_WINDOWS // len(heights)))
         ports = graph.input("heights", np.float32, cells), graph.input("places", np.int64, [count, 2])
