@@ -30,6 +30,13 @@ groups:
             systemd's watchdog restarts the daemon. If it happens again, check the PC's memory and
             load.
 
+      - alert: EdgedRecipeUnknown
+        expr: edged_condition{condition="recipe_unknown"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.line }}/{{ $labels.station }}: the station does not know which product is running"
+          action: Change over to the product that is on the line. Until then no part is inspected.
+
       - alert: EdgedNotInspected
         expr: >-
           sum by (line, station) (rate(edged_verdicts_total{verdict="not_inspected"}[5m])) / sum by

@@ -16,13 +16,13 @@ from edged.config.source import Source
 from edged.errors import BadInput, EdgedError
 from edged.model.inspector import Inspector
 from edged.outputs.mqtt_client import Connector
-from edged.outputs.outbox import stored_facts
 from edged.pictures.finding import find_geometry, find_pictures
 from edged.pictures.frame import Frame
 from edged.pictures.reading import read_frame
 from edged.sources.camera import connect
 from edged.sources.shot import CameraError
-from edged.stations.recipes import chosen_recipe, load_recipe
+from edged.stations.chosen_recipes import UNKNOWN_RECIPE, chosen_recipe
+from edged.stations.recipes import load_recipe
 from edged.web.access import read_token
 
 
@@ -79,7 +79,8 @@ def _try_state_dir(folder: Path) -> str:
 
 
 def _try_chosen_recipe(line: LineConfig, station: str) -> str:
-    name = chosen_recipe(station, line.stations[station], partial(stored_facts, line.outbox_file))
+    if (name := chosen_recipe(line, station)) == UNKNOWN_RECIPE:
+        raise BadInput("the last changeover cannot be read, so the station will judge nothing until the next one")
     return f"the station starts with {name}"
 
 

@@ -177,7 +177,7 @@ class StationConfig(CameraConfig):
     deadline_ms: Number = Field(1000, ge=1, le=600_000)
     delay_ms: Number = Field(0, ge=0)
     window_ms: Number = Field(250, gt=0, le=60_000)
-    repeat_window_s: Number = Field(30, ge=0, le=3600)
+    repeat_window_s: Number = Field(0.25, ge=0, le=3600)
     max_reject_rate: Number = Field(0.2, gt=0, le=1)
     max_reject_run: Count = Field(10, ge=2, le=10_000)
 

@@ -15,7 +15,7 @@ from edged.outputs.bundle import Outputs
 from edged.outputs.evidence import EvidenceStore
 from edged.outputs.evidence_keeper import EvidenceKeeper
 from edged.outputs.metrics import Metrics
-from edged.outputs.mqtt import MqttLink
+from edged.outputs.mqtt import Incoming, MqttLink
 from edged.outputs.mqtt_client import Connector
 from edged.outputs.outbox import Outbox
 from edged.plc.server import PlcServer
@@ -43,7 +43,9 @@ class Line:
         outbox = Outbox(config.outbox_file, config.outbox, metrics)
         mqtt = MqttLink(config.line, Connector(config.mqtt), outbox, metrics, self._on_request)
         evidence = EvidenceKeeper(EvidenceStore(config.evidence_dir), config.evidence, metrics)
-        self.outputs = Outputs(metrics, outbox, mqtt, evidence, (config.evidence_dir, config.reviewed_dir))
+        self.outputs = Outputs(
+            metrics, outbox, mqtt, evidence, config.state_dir, (config.evidence_dir, config.reviewed_dir)
+        )
         self.web: WebServer | None = None
         self._plc: PlcServer | None = None
 
@@ -72,7 +74,7 @@ class Line:
         outputs = self.outputs
         # What can be known to fail comes first, while nothing has changed.
         connector, token = Connector(config.mqtt), read_token(config.http)
-        recipes = {name: load_chosen_recipe(name, station, outputs.outbox) for name, station in config.stations.items()}
+        recipes = {name: load_chosen_recipe(config, name) for name in config.stations}
         self.config, self.token = config, token
         self._serve_http()
         outputs.outbox.limits, outputs.evidence.config = config.outbox, config.evidence
@@ -108,12 +110,12 @@ class Line:
                 part.stop()
         self.outputs.outbox.close()
 
-    def _on_request(self, station: str, kind: str, payload: bytes, retained: bool) -> None:
+    def _on_request(self, station: str, kind: str, request: Incoming) -> None:
         if kind not in HANDLERS:
-            if retained:
-                clear_stale_condition(self.outputs.mqtt, station, kind.removeprefix("alarm/"), payload)
+            if request.retained:
+                clear_stale_condition(self.outputs.mqtt, station, kind.removeprefix("alarm/"), request.payload)
         elif found := self.stations.get(station):
-            HANDLERS[kind](found, payload, retained)
+            HANDLERS[kind](found, request)
         else:
             log.warning("Ignoring a %s for the unknown station %r", kind, station[:64])
 

@@ -13,10 +13,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from paho.mqtt import client as paho
 
+from edged.lateness import CHECK_EVERY_S, Lateness
 from edged.outputs.metrics import Metrics
 from edged.outputs.mqtt_client import Connector
 from edged.outputs.mqtt_flow import WINDOW, Flow
@@ -29,8 +30,17 @@ GATHER_S = 0.05
 HEARD = ("trigger", "command", "alarm/+")
 log = logging.getLogger(__name__)
 
-OnRequest = Callable[[str, str, bytes, bool], None]
-"""Station, the rest of the topic (one of HEARD), payload, and whether the broker had retained it."""
+
+class Incoming(NamedTuple):
+    payload: bytes
+    retained: bool
+    redelivered: bool
+    late: float
+    """The seconds for which a pause of the broker or the daemon may have held it."""
+
+
+OnRequest = Callable[[str, str, Incoming], None]
+"""With the station, and the rest of the topic: one of HEARD."""
 
 
 class MqttLink:
@@ -48,6 +58,8 @@ class MqttLink:
         self._turn = threading.Lock()
         """Held by whoever uses the flow or its client. A station never waits for it."""
         self._live: deque[Message] = deque(maxlen=MAX_LIVE)
+        self._lateness = Lateness()
+        self._checked_at, self._checking = 0.0, False
         self._overflowed = False
         self._retained: dict[str, str] = {}
         self._leaving, self._stop = threading.Event(), threading.Event()
@@ -134,6 +146,8 @@ class MqttLink:
         client.on_publish = lambda _client, _data, mid, reason, _properties: self._on_answer(flow, mid, reason)
         client.on_subscribe = self._on_subscribed
         client.on_message = self._on_message
+        client.on_unsubscribe = self._on_checked
+        self._lateness, self._checking = Lateness(), False
         client.subscribe([(f"{prefix}+/{kind}", 1) for kind in HEARD])
         flow.retain("status", "online")
         log.info("Connected to the broker at %s", self.connector)
@@ -145,6 +159,7 @@ class MqttLink:
             if self._overflowed:
                 self._overflowed = False
                 flow.rewind(0)
+            self._check_path(flow.client)
             flow.send_live(self._retained, self._live)
             if not self._live:
                 flow.send_backlog()
@@ -169,10 +184,11 @@ class MqttLink:
         # By number, since a station whose write fails closes the socket meanwhile.
         reading = [connection.fileno(), self._wake]
         writing = reading[:1] if client.want_write() else []
+        idle = CHECK_EVERY_S / 2 if self.expects_triggers else 0.1
         with self._turn_given_up():
             if gather and not buffered and not select.select(reading, [], [], 0)[0]:
                 select.select([self._wake], writing, [], gather)
-            readable, writable, _ = select.select(reading, writing, [], 0 if buffered else 0.1)
+            readable, writable, _ = select.select(reading, writing, [], 0 if buffered else idle)
         if self._wake in readable:
             os.eventfd_read(self._wake)
         failed = (buffered or reading[0] in readable) and client.loop_read()
@@ -187,6 +203,16 @@ class MqttLink:
             yield
         finally:
             self._turn.acquire()
+
+    def _check_path(self, client: paho.Client) -> None:
+        """Every broker answers an UNSUBSCRIBE, whatever its ACL, and paho has no public way to ping."""
+        if self.expects_triggers and not self._checking and time.monotonic() - self._checked_at >= CHECK_EVERY_S:
+            self._checked_at, self._checking = time.monotonic(), True
+            client.unsubscribe(self.topic("check"))
+
+    def _on_checked(self, *_answer: object) -> None:
+        self._lateness.passed(self._checked_at)
+        self._checking = False
 
     def _on_answer(self, flow: Flow, mid: int, reason: Any) -> None:
         topic, message = flow.in_flight.pop(mid)
@@ -214,6 +240,7 @@ class MqttLink:
     def _on_message(self, _client: paho.Client, _data: object, message: paho.MQTTMessage) -> None:
         try:
             _, _, station, kind = message.topic.split("/", 3)
-            self._on_request(station, kind, bytes(message.payload), message.retain)
+            request = Incoming(bytes(message.payload), message.retain, bool(message.dup), self._lateness.seconds())
+            self._on_request(station, kind, request)
         except Exception:
             log.exception("A request could not be handled")

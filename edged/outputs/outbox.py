@@ -11,11 +11,11 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from edged.config.schema import OutboxConfig
+from edged.config.schema import DEFAULT_RECIPE, OutboxConfig
 from edged.outputs.database import connect, is_damage, open_database, read_apart, set_aside
 from edged.outputs.metrics import Metrics
 
@@ -26,10 +26,10 @@ CREATE TABLE facts (station TEXT, kind TEXT, key TEXT, value TEXT, PRIMARY KEY (
 # A released step never changes: a new format is a new step.
 FORMAT_STEPS = (VERSION_1,)
 SELECT_FACTS = "SELECT key, value FROM facts WHERE station = ? AND kind = ?"
-MAX_UNSAVED = 20_000
+MAX_UNSAVED, FACTS_A_PART = 20_000, 4
 TRIM_BATCH = CHECKPOINT_EVERY = 1000
-# While the disk refuses, facts that come and go need never be written, and settings are never let go.
-PASSING_KINDS, SETTING_KINDS = ("open", "seen"), ("recipe",)
+# While the disk refuses, facts that come and go need never be written.
+PASSING_KINDS = ("open", "seen")
 log = logging.getLogger(__name__)
 
 
@@ -49,15 +49,25 @@ class Fact(NamedTuple):
 
 Facts = Mapping[Fact, object]
 """A value of None forgets the fact."""
-FactReader = Callable[[str, str], dict[str, Any]]
-"""From a station and a kind to the values by key."""
 
 
-def stored_facts(path: Path, station: str, kind: str) -> dict[str, Any]:
-    """For a look from outside the daemon, which changes nothing. A file that cannot be read has none."""
+def recipe_of_first_release(path: Path, station: str) -> str | None:
+    """0.2.0 kept the chosen recipe here. None if that cannot be read. This changes nothing."""
+    if any(path.parent.glob(f"{path.name}.damaged-*")):
+        return None
+    if not os.access(path, os.F_OK):
+        return DEFAULT_RECIPE
     # Even a reader would leave a log behind, under its own user, if there is none yet.
     options = "mode=ro" if os.access(f"{path}-wal", os.F_OK) else "immutable=1"
-    return _decoded(read_apart(path, len(FORMAT_STEPS), options, SELECT_FACTS, station, kind))
+    try:
+        with contextlib.closing(connect(path, options)) as connection:
+            if not connection.execute("PRAGMA user_version").fetchone()[0]:
+                return DEFAULT_RECIPE
+            return str(
+                _decoded(connection.execute(SELECT_FACTS, (station, "recipe")).fetchall()).get("chosen", DEFAULT_RECIPE)
+            )
+    except (sqlite3.Error, ValueError):
+        return None
 
 
 class Outbox:
@@ -100,8 +110,8 @@ class Outbox:
             while len(self._unsaved) > MAX_UNSAVED:
                 del self._unsaved[next(iter(self._unsaved))]
                 self._drop("disk", 1)
-            while len(self._unsaved_facts) > MAX_UNSAVED:
-                del self._unsaved_facts[next(fact for fact in self._unsaved_facts if fact.kind not in SETTING_KINDS)]
+            while len(self._unsaved_facts) > FACTS_A_PART * MAX_UNSAVED:
+                del self._unsaved_facts[next(iter(self._unsaved_facts))]
                 log.error("The outbox cannot be written, and is forgetting which parts it has answered")
             return added
 

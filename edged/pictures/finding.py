@@ -10,7 +10,10 @@ from edged.errors import BadInput
 MAX_NESTING = 32
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".pnm", ".pbm", ".pgm", ".ppm")
 # Formats that are not promised. Such a file is tried, and named if it fails, so that no part goes unmentioned.
-OTHER_PICTURE_SUFFIXES = (".gif", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".dib", ".tga", ".pcx")
+OTHER_PICTURE_SUFFIXES = (
+    *(".gif", ".heic", ".heif", ".avif", ".jp2", ".j2k", ".j2c", ".jpx", ".jxl", ".jxr", ".dib", ".tga", ".pcx"),
+    *(".raw", ".yuv", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".exr", ".hdr", ".pfm", ".dcm", ".psd", ".qoi", ".npy"),
+)
 OVERLAY_SUFFIX = ".heat.png"
 SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]|BM.{4}\0{4}|RIFF.{4}WEBP|P[1-6]\s", re.DOTALL)
 SIDECAR_SUFFIXES = (".txt", ".json", ".xml", ".csv", ".yaml", ".log", ".md", ".ini", ".db")

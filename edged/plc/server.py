@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -12,6 +13,7 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 
 from edged.config.schema import Address
 from edged.errors import EdgedError
+from edged.lateness import CHECK_EVERY_S, Lateness
 from edged.plc.handshake import INPUTS, OUTPUT_START, OUTPUTS, Handshake
 from edged.stations.station import Station
 from edged.verdict import Verdict
@@ -22,8 +24,8 @@ logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
 
 
 class _StationCamera:
-    def __init__(self, station: Station) -> None:
-        self._station = station
+    def __init__(self, station: Station, lateness: Lateness) -> None:
+        self._station, self._lateness = station, lateness
 
     def is_ready(self) -> bool:
         return self._station.status.ready
@@ -35,7 +37,7 @@ class _StationCamera:
         return self._station.recipe.name
 
     def trigger(self, part_id: str, on_verdict: Callable[[Verdict], None] | None, refusal: str | None) -> None:
-        self._station.trigger(part_id, on_verdict, refusal)
+        self._station.trigger(part_id, on_verdict, refusal, late=self._lateness.seconds())
 
     def change_over(self, recipe: str, on_done: Callable[[str | None], None]) -> None:
         self._station.change_over(recipe, on_done)
@@ -46,9 +48,10 @@ class PlcServer:
         """Listens at once. Unit ids count from 1, in the order of `stations`; their held results outlive a reload."""
         self.address = address
         self._loop = asyncio.new_event_loop()
+        self.lateness: Lateness = earlier.lateness if earlier else Lateness()
         kept = earlier.handshakes if earlier else {}
         self.handshakes: dict[Station, Handshake] = {
-            one: kept.get(one) or Handshake(_StationCamera(one)) for one in stations
+            one: kept.get(one) or Handshake(_StationCamera(one, self.lateness)) for one in stations
         }
         try:
             self._server = self._loop.run_until_complete(self._listen(dict(enumerate(self.handshakes.values(), 1))))
@@ -57,6 +60,7 @@ class PlcServer:
             raise EdgedError(
                 f"modbus.listen: cannot listen on {address}; is it in use, or a port under 1024?"
             ) from None
+        self._loop.call_soon(self._check_loop)
         self._thread = threading.Thread(target=self._loop.run_forever, name="modbus", daemon=True)
         self._thread.start()
 
@@ -65,6 +69,11 @@ class PlcServer:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+    def _check_loop(self) -> None:
+        """While this runs on time, no request has waited for the loop."""
+        self.lateness.passed(time.monotonic())
+        self._loop.call_later(CHECK_EVERY_S, self._check_loop)
 
     async def _listen(self, handshakes: Mapping[int, Handshake]) -> ModbusTcpServer:
         blocks = [

@@ -2,12 +2,14 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from edged.errors import BadInput
 from edged.pictures.finding import find_geometry
 from edged.pictures.reading import read_frame
+from edged.sources.judged_files import Version, content_of
 from edged.sources.shot import Shot
 
 # A file that decodes is taken once it has been still for this long; one that does not is given longer.
@@ -44,15 +46,28 @@ def ends_unwritten(path: Path) -> bool:
         return False
 
 
+class Arrived(NamedTuple):
+    shot: Shot
+    versions: dict[Path, Version]
+    """Of the picture, and then of its geometry."""
+
+    @property
+    def path(self) -> Path:
+        return next(iter(self.versions))
+
+
 class Arrivals:
-    def __init__(self, geometry_folder: Path | None, geometry_wait: float) -> None:
+    def __init__(self, geometry_folder: Path | None, geometry_wait: float, is_unused: Callable[[str], bool]) -> None:
+        """`is_unused` tells whether a geometry file has yet to serve a part."""
+        self._is_unused = is_unused
         self._geometry_folder, self._geometry_wait = geometry_folder, geometry_wait
         self._watched: dict[Path, tuple[State, float]] = {}
         self._unreadable: object = None
 
-    def read(self, path: Path, geometry: bool, behind: Iterable[str]) -> tuple[Shot, State] | None:
+    def read(self, path: Path, geometry: bool, behind: Iterable[str]) -> Arrived | None:
         """None while the file, or its geometry, may still be on its way. `behind` are the files next in line."""
         partner = find_geometry(path, self._geometry_folder) if geometry else None
+        partner = partner if partner and self._is_unused(str(partner)) else None
         files = [path, partner] if partner else [path]
         states = [state_of(file) for file in files]
         # A share's clock may be far from ours, so only our own watching is reason to give up on a file.
@@ -73,12 +88,14 @@ class Arrivals:
                 raise BadInput("the end of the file was never written")
         except BadInput as error:
             frame, problem, self._unreadable = None, f"unreadable: {error}", states
+        contents = [content_of(file) for file in files]
         if (problem and states[0] and watched < GIVE_UP_S) or states != [state_of(file) for file in files]:
             return None
         self._unreadable = None
         for file in files:
             del self._watched[file]
-        return Shot(frame, time.monotonic(), problem), states[0]
+        versions = (Version(state[0] if state else 0, content) for state, content in zip(states, contents, strict=True))
+        return Arrived(Shot(frame, time.monotonic(), problem), dict(zip(files, versions, strict=True)))
 
     def _watch(self, path: Path, state: State) -> float:
         """For how long the file has been seen as it is."""

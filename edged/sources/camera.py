@@ -147,6 +147,8 @@ class Camera:
                     if shot is not None:
                         self._on_shot(shot)
                 self.finished = True
+                if not self._stop.is_set():
+                    self._on_status("the recording has ended")
             except (CameraError, BadInput, OSError) as error:
                 self.hopeless = str(error) if isinstance(error, BadInput) else None
                 frozen = isinstance(error, Frozen)

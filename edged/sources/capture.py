@@ -15,13 +15,13 @@ from edged.arrays import Array
 from edged.errors import BadInput
 from edged.pictures.frame import require_within_limit
 from edged.sources.handover import Channel
-from edged.sources.readers import aravis, gstreamer, opencv, recording
+from edged.sources.readers import aravis, gstreamer, mjpeg, opencv, recording
 from edged.sources.shot import FrameCount, Shot
 
 REPEATED = "frame repeats the last one"
 CAMERAS = {
     "device": opencv.read_device,
-    "stream": opencv.read_stream,
+    "stream": mjpeg.read_address,
     "gstreamer": gstreamer.read_pipeline,
     "aravis": aravis.read_camera,
 }

@@ -9,6 +9,8 @@ from edged.pictures.frame import Frame
 CLOCK_DRIFT = 5e-4
 # A longer jump in a camera's frame count is a counter that was reset.
 MAX_LOST = 1000
+# GigE Vision counts up to this, and goes on from 1.
+LAST_GIGE_NUMBER = 65535
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,8 @@ class FrameCount:
         expected = None if self._last is None else self._last + 1
         self._last = expected if number is None else number
         skipped = 0 if number is None or expected is None else number - expected
+        if number is not None and expected is not None and number < expected <= LAST_GIGE_NUMBER + MAX_LOST:
+            skipped += LAST_GIGE_NUMBER
         return skipped if 0 < skipped <= MAX_LOST else 0
 
 

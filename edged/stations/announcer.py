@@ -1,6 +1,5 @@
 """Numbers a finding, commits it, and tells everyone who listens."""
 
-import math
 import time
 from collections import Counter, deque
 from dataclasses import replace
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from edged.model.finding import Finding
 from edged.outputs.bundle import Outputs
 from edged.outputs.metrics import VERDICTS
+from edged.outputs.outbox import Facts, Message
 from edged.pictures.frame import Frame
 from edged.stations.part import LATE, Part
 from edged.verdict import Verdict, as_replayed
@@ -52,13 +52,17 @@ class Announcer:
             captured_at=time.time() - (now - (part.captured or part.started)),
             latency=now - part.started,
         )
-        topics = ["verdict"] if finding.verdict == "pass" else ["verdict", "alarm"]
-        payload = as_replayed(verdict.payload()) if replayed else verdict.payload()
-        on_time = outputs.publish(
-            self._station, topics, payload, part.facts, part.due if finding.verdict == "pass" else math.inf
-        )
+        messages = self._store(verdict, part.facts, replayed=replayed)
+        if finding.verdict == "pass" and time.monotonic() > part.due:
+            # The disk has held it past its deadline. Nobody has heard of it yet, so everybody hears the same.
+            for message in messages:
+                outputs.outbox.delivered(message)
+            finding = part.recipe.inspector.refusal(LATE)
+            verdict = replace(verdict, finding=finding, latency=time.monotonic() - part.started)
+            messages = self._store(verdict, {}, replayed=replayed)
+        outputs.mqtt.send(messages)
         if part.on_verdict:
-            part.on_verdict(verdict if on_time else replace(verdict, finding=part.recipe.inspector.refusal(LATE)))
+            part.on_verdict(verdict)
         self._commit_time.observe(time.monotonic() - now)
         self._counters[finding.verdict].inc()
         self.counts[finding.verdict] += 1
@@ -69,3 +73,8 @@ class Announcer:
             self.recent.append(Glance(finding.verdict, finding.score, verdict.latency))
             self.latest = verdict, part.frame
         outputs.evidence.offer(verdict, part.frame)
+
+    def _store(self, verdict: Verdict, facts: Facts, *, replayed: bool) -> list[Message]:
+        topics = ["verdict"] if verdict.finding.verdict == "pass" else ["verdict", "alarm"]
+        payload = as_replayed(verdict.payload()) if replayed else verdict.payload()
+        return self._outputs.store(self._station, topics, payload, facts)

@@ -1,6 +1,5 @@
 """A station's sources and trigger together: where its next part comes from."""
 
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -9,10 +8,7 @@ from functools import partial
 
 from edged.config.schema import StationConfig
 from edged.errors import BadInput
-from edged.outputs.bundle import Outputs
-from edged.outputs.outbox import Fact
 from edged.sources.camera import Camera, is_paced
-from edged.sources.folder import WatchedFolder
 from edged.sources.pairing import DepthBuffer
 from edged.sources.shot import Shot
 from edged.stations.part import Part
@@ -60,51 +56,3 @@ class CameraIntake:
             if self._trigger.wait_until_idle(WAIT_S):
                 return self._trigger.on_shot(replace(shot, captured=time.monotonic()))
         return None
-
-
-class FolderIntake:
-    def __init__(
-        self, station: str, config: StationConfig, place: Workplace, outputs: Outputs, on_status: OnStatus
-    ) -> None:
-        self._station, self._config, self._place, self._outputs = station, config, place, outputs
-        self._on_status = on_status
-        self.cameras: dict[str, Camera] = {}
-        self.requested: Requested | None = None
-        self._stop = threading.Event()
-        self._folder: WatchedFolder | None = None
-        self._problem: str | None = None
-
-    def start(self) -> None:
-        self._on_status("source", None)
-
-    def stop(self) -> None:
-        self._stop.set()
-
-    def take(self) -> Part | None:
-        # Made on the model's thread, when the last part of any earlier intake has its verdict.
-        if self._folder is None:
-            judged = {} if self._config.loop else self._outputs.outbox.facts(self._station, "file")
-            self._folder = WatchedFolder(self._config, judged, self._forget, self._stop, self._outputs.picture_folders)
-        if self._outputs.mqtt.is_behind:  # files can wait, and verdicts that queue up go stale
-            self._stop.wait(0.002)
-            return None
-        try:
-            found, problem = self._folder.next(self._place.needs_geometry()), None
-        except (BadInput, OSError) as error:
-            found, problem = None, str(error)
-            self._stop.wait(5 * WAIT_S)
-        if problem != self._problem:
-            self._problem = problem
-            self._on_status("source", problem)
-        if found is None:
-            return None
-        path, changed, shot = found
-        part = self._place.new_part(os.fsencode(path.stem).decode(errors="replace"), shot.captured)
-        part.show(shot)
-        part.can_wait = True
-        if not self._config.loop:
-            part.facts = {Fact(self._station, "file", str(path)): changed}
-        return part if self._place.desk.open(part) else None
-
-    def _forget(self, names: set[str]) -> None:
-        self._outputs.outbox.commit(facts={Fact(self._station, "file", name): None for name in names})

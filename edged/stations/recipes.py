@@ -1,14 +1,15 @@
 """A station's models: loading the one it starts with, and changing over to another."""
 
+import contextlib
 import queue
 import threading
 from collections.abc import Callable
 
-from edged.config.schema import DEFAULT_RECIPE, StationConfig
+from edged.config.schema import DEFAULT_RECIPE, LineConfig, StationConfig
 from edged.errors import BadInput, naming
 from edged.memory import release_freed_memory
 from edged.model.inspector import Inspector
-from edged.outputs.outbox import Fact, FactReader, Outbox
+from edged.stations.chosen_recipes import UNKNOWN_RECIPE, chosen_recipe, is_stored, store_recipe
 from edged.stations.part import Recipe
 
 MAX_WAITING = 8
@@ -18,7 +19,9 @@ OnDone = Callable[[str | None], None]
 
 
 def load_recipe(config: StationConfig, name: str) -> Recipe:
-    """Loaded, probed and warm."""
+    """Loaded, probed and warm. The unknown recipe has the default's model, and never runs it."""
+    if name == UNKNOWN_RECIPE:
+        return Recipe(name, load_recipe(config, DEFAULT_RECIPE).inspector)
     if name not in config.models:
         raise BadInput(f"no recipe {name!r}; this station has {', '.join(config.models)}")
     inspector = Inspector.load(config.models[name], colour_only=config.colour_only, threads=config.threads)
@@ -28,24 +31,14 @@ def load_recipe(config: StationConfig, name: str) -> Recipe:
     return Recipe(name, inspector)
 
 
-def chosen_recipe(station: str, config: StationConfig, facts: FactReader) -> str:
-    """The recipe last chosen. If it is gone, that is an error: another product's must not stand in."""
-    name: str = facts(station, "recipe").get("chosen", DEFAULT_RECIPE)
-    if name not in config.models:
-        raise BadInput(
-            f"{name} is the running recipe, by the last changeover. "
-            "List it under recipes again, and remove it after a changeover to another"
-        )
-    return name
-
-
-def load_chosen_recipe(station: str, config: StationConfig, outbox: Outbox) -> Recipe:
+def load_chosen_recipe(line: LineConfig, station: str) -> Recipe:
     with naming(f"stations.{station}"):
-        return load_recipe(config, chosen_recipe(station, config, outbox.facts))
-
-
-def remember_recipe(station: str, recipe: Recipe, outbox: Outbox) -> None:
-    outbox.commit(facts={Fact(station, "recipe", "chosen"): recipe.name})
+        name = chosen_recipe(line, station)
+        recipe = load_recipe(line.stations[station], name)
+    if name != UNKNOWN_RECIPE and not is_stored(line.state_dir, station):
+        with contextlib.suppress(OSError):  # the outbox still has it
+            store_recipe(line.state_dir, station, name)
+    return recipe
 
 
 class Changeovers:

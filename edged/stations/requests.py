@@ -12,6 +12,7 @@ from edged.outputs.outbox import Fact, Facts, Outbox
 
 MAX_MESSAGE_BYTES = 4096
 MAX_REMEMBERED = 100_000
+REDELIVERY_S = 30
 
 Text = Annotated[StrictStr, Field(min_length=1, max_length=256)]
 Request = TypeVar("Request", bound=BaseModel)
@@ -60,8 +61,10 @@ class TriggerBook:
         found = sorted(self._outbox.facts(self._station, "open").items(), key=lambda item: item[1][1])
         return [(part_id, at, {Fact(self._station, "open", key): None}) for key, (part_id, at) in found]
 
-    def is_repeat(self, part_id: str) -> bool:
-        return time.monotonic() - self._seen.get(part_id, float("-inf")) < self.window
+    def is_repeat(self, part_id: str, *, redelivered: bool) -> bool:
+        """A carrier may bring its id back with another part, so only a broker's redelivery is known for long."""
+        window = max(self.window, REDELIVERY_S) if redelivered else self.window
+        return time.monotonic() - self._seen.get(part_id, float("-inf")) < window
 
     def accept(self, part_id: str) -> Facts:
         """Returns the facts to commit with the verdict."""
@@ -76,7 +79,7 @@ class TriggerBook:
         with self._lock:
             old: list[str] = []
             for part_id in self._seen:
-                if self.is_repeat(part_id) and len(self._seen) - len(old) <= MAX_REMEMBERED:
+                if self.is_repeat(part_id, redelivered=True) and len(self._seen) - len(old) <= MAX_REMEMBERED:
                     break
                 old.append(part_id)
             for part_id in old:

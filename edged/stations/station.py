@@ -7,13 +7,16 @@ from collections import deque
 from collections.abc import Callable
 
 from edged.config.schema import StationConfig
+from edged.errors import BadInput
 from edged.model.finding import Finding
 from edged.outputs.bundle import Outputs
 from edged.stations.announcer import Announcer
+from edged.stations.chosen_recipes import UNKNOWN_RECIPE, store_recipe
 from edged.stations.desk import Desk
-from edged.stations.intake import CameraIntake, FolderIntake
+from edged.stations.folder_intake import FolderIntake
+from edged.stations.intake import CameraIntake
 from edged.stations.part import Part, Recipe
-from edged.stations.recipes import Changeovers, OnDone, load_recipe, remember_recipe
+from edged.stations.recipes import Changeovers, OnDone, load_recipe
 from edged.stations.requests import TriggerBook
 from edged.stations.stagger import Stagger
 from edged.stations.status import Status
@@ -23,6 +26,7 @@ from edged.verdict import Verdict
 
 # The model's thread counts as stuck after this long without progress, or three deadlines if that is longer.
 STUCK_S = 10.0
+MAX_LATE_S = 0.25
 STAGGER = Stagger()  # one for the process, like the GIL
 log = logging.getLogger(__name__)
 
@@ -86,20 +90,32 @@ class Station:
             # A changeover that finished while the reload was loading its models stands.
             self._use(recipe if recipe.name == self.recipe.name else self.recipe)
         if not config.same_camera(old):
+            self.status.update({"camera_lost": "source: connecting"})
             self.intake.stop()
             self.intake = self._make_intake()
             self.intake.start()
 
     def trigger(
-        self, part_id: str, on_verdict: Callable[[Verdict], None] | None = None, refusal: str | None = None
+        self,
+        part_id: str,
+        on_verdict: Callable[[Verdict], None] | None = None,
+        refusal: str | None = None,
+        *,
+        late: float = 0,
     ) -> None:
-        """Accepts a trigger: from here on the part gets one verdict, even across a kill."""
+        """Accepts a trigger: from here on the part gets one verdict, even across a kill.
+
+        It may have been sent `late` seconds ago, so its window may end that much sooner.
+        """
+        window = self.config.window_ms / 1000
+        if refusal is None and late >= min(window, MAX_LATE_S):
+            refusal = f"no frame: a pause may have held the trigger for {late:.2f} s, and its part may have gone"
         part = self._new_part(part_id, time.monotonic())
         part.on_verdict, part.facts = on_verdict, self.book.accept(part_id)
         self.outputs.metrics.triggers.labels(self.name, "accepted").inc()
         if refusal is None and (trigger := self.intake.requested):
             lost = self._sources["source"]
-            trigger.request(part, self.config.delay_ms / 1000, self.config.window_ms / 1000, lost)
+            trigger.request(part, self.config.delay_ms / 1000, window - late, lost)
         else:
             self.note_unjudged_part()
             if self._desk.open(part):
@@ -143,12 +159,22 @@ class Station:
         self.recipe = recipe
         self.outputs.metrics.deadline.labels(self.name).set(self.config.deadline_ms / 1000)
         self.status.set_recipe(recipe)
-        self.status.update(self._trends.complaints())
+        unknown = "the last changeover cannot be read: change over to the product that is running"
+        self.status.update(
+            self._trends.complaints() | {"recipe_unknown": unknown if recipe.name == UNKNOWN_RECIPE else None}
+        )
 
     def _change_over(self, name: str) -> None:
         with self._switching:
+            if name == UNKNOWN_RECIPE:
+                raise BadInput(f"no recipe {name!r}")
             recipe = load_recipe(self.config, name)
-            remember_recipe(self.name, recipe, self.outputs.outbox)
+            try:
+                store_recipe(self.outputs.state_dir, self.name, name)
+            except OSError as error:
+                raise BadInput(f"the choice cannot be stored, and a restart would undo it: {error.strerror}") from None
+            if isinstance(self.intake, FolderIntake) and name != self.recipe.name:
+                self.intake.before_changeover(self.recipe)
             self._use(recipe)
         log.info("%s: changed over to %s (%s)", self.name, name, recipe.inspector.identity)
 
@@ -183,6 +209,8 @@ class Station:
 
     def _inspect(self, part: Part) -> Finding:
         inspector, began = part.recipe.inspector, time.monotonic()
+        if part.recipe.name == UNKNOWN_RECIPE:
+            return inspector.refusal("recipe unknown: change over to the product that is running")
         if part.frame is None:
             return inspector.refusal(part.excuse)
         try:

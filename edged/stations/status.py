@@ -11,13 +11,14 @@ from edged.outputs.mqtt import MqttLink
 from edged.stations.part import Recipe
 from edged.verdict import timestamp
 
-FAULTS = ("camera_lost", "model_stuck")
+FAULTS = ("camera_lost", "model_stuck", "recipe_unknown")
 """The conditions under which a station cannot inspect."""
 CONDITIONS = (
     *FAULTS,
     "geometry_missing",
     "image_unhealthy",
     "missed_deadlines",
+    "not_inspected",
     "reject_rate",
     "reject_run",
     "drift",

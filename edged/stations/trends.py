@@ -24,12 +24,13 @@ class Tally:
         self._count = self._seen = 0
         self.complaint: str | None = None
 
-    def observe(self, shown: bool) -> None:
+    def observe(self, shown: bool, cause: str = "") -> None:
         self._count += shown - self._recent[0]
         self._recent.append(shown)
         self._seen += 1
         if self.complaint is None and self._count >= self._raise_at:
             self.complaint = f"{self._count} of the last {min(self._seen, len(self._recent))} {self._what}"
+            self.complaint += f": {cause}" if cause else ""
         elif self._count <= self._clear_at:
             self.complaint = None
 
@@ -49,6 +50,7 @@ class Trends:
             "reject_run": Tally("parts failed", run, run, run // 2),
             "missed_deadlines": Tally("parts missed their deadline", 100, 5, 1),
             "image_unhealthy": Tally("pictures were too dark, bright, flat or blurred", 5, 3, 0),
+            "not_inspected": Tally("parts could not be inspected", 10, 5, 1),
             "geometry_missing": Tally("parts came without geometry", 10, 1, 0),
             "drift": Tally("passed parts scored far from calibration", DRIFT_WINDOW, 60, 30),
         }
@@ -62,11 +64,14 @@ class Trends:
         if finding.score is not None or reason.startswith(("image ", GEOMETRY_MISSING)):
             shown["image_unhealthy"] = reason.startswith("image ")
             shown["geometry_missing"] = finding.colour_only or reason.startswith(GEOMETRY_MISSING)
+        # The causes above have conditions of their own.
+        if finding.score is not None or not (shown["missed_deadlines"] or "image_unhealthy" in shown):
+            shown["not_inspected"] = finding.score is None
         if finding.verdict == "pass" and finding.score is not None and not finding.colour_only:
             self._drifts.append((finding.score - self._median) / self._drift_limit)
             shown["drift"] = abs(self._drifts[-1]) > 1
         for name, value in shown.items():
-            self._tallies[name].observe(value)
+            self._tallies[name].observe(value, reason if name == "not_inspected" else "")
         self._setup.observe(finding)
         return self.complaints()
 

@@ -122,3 +122,11 @@ tests:
       - expr: count by (line) (ALERTS{alertname="EdgedSetupChanged", alertstate="firing"})
         eval_time: 15m
         exp_samples: [{labels: '{line="ill"}', value: 1}]
+  - interval: 30s
+    input_series:
+      - {series: 'edged_condition{line="well", condition="recipe_unknown"}', values: 0x40}
+      - {series: 'edged_condition{line="ill", condition="recipe_unknown"}', values: 1x40}
+    promql_expr_test:
+      - expr: count by (line) (ALERTS{alertname="EdgedRecipeUnknown", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{line="ill"}', value: 1}]

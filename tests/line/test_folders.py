@@ -91,13 +91,11 @@ def test_a_name_that_was_removed_is_new_again_and_a_lost_folder_is_reported(tmp_
     assert hear.wait("cap/verdict", 2)[1]["verdict"] == "fail"
 
 
-def test_the_daemons_own_pictures_and_a_reused_name_are_no_parts(tmp_path, line, hear, stacker):
+def test_the_daemons_own_pictures_are_no_parts(tmp_path, line, hear, stacker):
     write_series(tmp_path, 1, "chip")
     edged("score", stacker, tmp_path, "--overlays", tmp_path / "heat")
-    daemon = line({"source": ".", "model": stacker})
+    line({"source": ".", "model": stacker})
     wait_for(lambda: any(tmp_path.glob("state/evidence/cap/*/[0-9]*")))
-    write_series(tmp_path, 1)
-    wait_for(lambda: "0.png was written again" in daemon.log)
     write_picture(tmp_path / "z/last.png", cap(1))
     assert [v["part_id"] for v in hear.wait("cap/verdict", 2)] == ["0", "last"]
 

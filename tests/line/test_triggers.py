@@ -80,7 +80,6 @@ def test_an_accepted_trigger_is_answered_once_across_a_kill_or_a_stop(line, hear
         daemon.stop(ending)
         daemon.start()
         wait_for(lambda: daemon.metric("edged_outbox_messages") == 0)
-    hear.send("cap/trigger", {"part_id": "killed"})
-    wait_for(lambda: daemon.metric("edged_triggers_total", outcome="repeated") == 1)
+    hear.wait("cap/verdict", 2)
     answers = [(v["part_id"], v["reason"], v["replayed"]) for v in hear.on("cap/verdict")]
     assert answers == [("killed", "daemon restarted", True), ("stopped", "daemon stopping", False)]

@@ -33,14 +33,14 @@ class RtspCamera(Program):
 
 
 @contextlib.contextmanager
-def mjpeg_camera(fps):
+def mjpeg_camera(fps, jpegs=None):
     """Yields the address of a camera that serves JPEG after JPEG over HTTP."""
 
     class Stream(BaseHTTPRequestHandler):
         def do_GET(self):
             self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=frame\r\n\r\n")
             with contextlib.suppress(OSError):
-                for jpeg in itertools.cycle(encode(cap(seed), ".jpg") for seed in range(4)):
+                for jpeg in itertools.cycle(jpegs or [encode(cap(seed), ".jpg") for seed in range(4)]):
                     head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
                     self.wfile.write(head + jpeg + b"\r\n")
                     time.sleep(1 / fps)

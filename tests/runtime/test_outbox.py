@@ -2,7 +2,6 @@ import sqlite3
 import tempfile
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -10,7 +9,6 @@ from hypothesis import strategies as st
 
 from edged.config.schema import OutboxConfig
 from edged.errors import BadInput
-from edged.outputs.bundle import Outputs
 from edged.outputs.metrics import Metrics
 from edged.outputs.outbox import Fact, Outbox
 
@@ -78,20 +76,3 @@ def test_a_damaged_file_is_set_aside_and_a_newer_one_refused(tmp_path):
     sqlite3.connect(tmp_path / "outbox.db").execute("PRAGMA user_version=2").connection.close()
     with pytest.raises(BadInput, match="format version 2"):
         open_outbox(tmp_path)
-
-
-def test_a_long_spell_of_full_disk_keeps_the_recipe(tmp_path):
-    outbox = open_outbox(tmp_path)
-    outbox._connection.execute("PRAGMA query_only=1")
-    outbox.commit(facts={Fact("cap", "recipe", "chosen"): "blue"})
-    outbox.commit(facts={Fact("cap", "file", str(number)): 1 for number in range(20_100)})
-    assert outbox.facts("cap", "recipe") == {"chosen": "blue"} and len(outbox.facts("cap", "file")) == 19_999
-
-
-def test_a_pass_that_the_disk_held_past_its_deadline_is_not_live(tmp_path):
-    sent = []
-    mqtt = SimpleNamespace(topic=lambda *levels: "/".join(levels), send=sent.extend)
-    outputs = Outputs(None, open_outbox(tmp_path), mqtt, None)
-    assert outputs.publish("cap", ["verdict"], '{"replayed": false}', due=time.monotonic() + 60)
-    assert not outputs.publish("cap", ["verdict"], '{"replayed": false}', due=time.monotonic())
-    assert [message.payload for message in sent] == ['{"replayed": false}', '{"replayed": true}']

@@ -2,6 +2,7 @@ import contextlib
 import io
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -13,12 +14,14 @@ from edged.config.schema import CameraConfig
 from edged.config.source import Source
 from edged.pictures.frame import Frame
 from edged.pictures.writing import encode
-from edged.sources.arrival import Arrivals, state_of
+from edged.sources.arrival import Arrivals
 from edged.sources.camera import connect
 from edged.sources.folder import WatchedFolder
+from edged.sources.judged_files import JudgedFiles, Version, content_of
 from edged.sources.pairing import DepthBuffer
 from edged.sources.presence import Presence
 from edged.sources.readers.gstreamer import BUFFER, CAPS, HEADER, parse_stream
+from edged.sources.readers.mjpeg import split_parts
 from edged.sources.shot import CameraError, FrameCount, Shot, StreamClock
 from tests.rig.parts import cap, write_series
 from tests.rig.processes import wait_for
@@ -57,13 +60,26 @@ def test_a_buffered_frame_keeps_its_age(delays):
         assert clock.captured(number / 30, arrival) == pytest.approx(100 + number / 30, abs=0.005)
 
 
-@given(st.lists(st.sampled_from(["whole", "damaged", "lost"])))
-def test_each_frame_that_a_camera_took_is_counted_once(fates):
+@given(st.lists(st.sampled_from(["whole", "damaged", "lost"])), st.sampled_from([1, 65530]))
+def test_each_frame_that_a_camera_took_is_counted_once(fates, first):
     count, seen = FrameCount(), 0
-    for number, fate in enumerate(["whole", *fates, "whole"]):
+    for number, fate in enumerate(["whole", *fates, "whole"], first):
         if fate != "lost":
-            seen += 1 + count.lost_before(number if fate == "whole" else None)
+            seen += 1 + count.lost_before((number - 1) % 65535 + 1 if fate == "whole" else None)
     assert seen == len(fates) + 2
+
+
+@given(st.lists(st.tuples(st.binary(max_size=20), st.booleans()), max_size=5), st.booleans(), st.integers(1, 60))
+def test_an_mjpeg_stream_splits_the_same_however_it_arrives(frames, with_length, chunk):
+    """A frame may stop short of the length that its header gives."""
+    data, bodies = b"", []
+    for content, cut in frames:
+        whole = b"\xff\xd8" + content.hex().encode() + b"\xff\xd9"
+        bodies.append(whole[:-2] if cut else whole)
+        length = b"Content-Length: %d\r\n" % (len(whole) + 40 * cut) if with_length else b""
+        data += b"--frame\r\nContent-Type: image/jpeg\r\n" + length + b"\r\n" + bodies[-1] + b"\r\n"
+    stream = io.BytesIO(data + b"--frame--\r\n")
+    assert list(split_parts(SimpleNamespace(read1=lambda _: stream.read(chunk)), "frame")) == bodies
 
 
 def belt_frames(starts, speed, length, pause_at=None):
@@ -126,17 +142,17 @@ def test_a_lost_depth_frame_shifts_no_other_pair():
 
 def test_a_share_with_a_wrong_clock_is_still_waited_for(tmp_path, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: 0)
-    arrivals, data = Arrivals(None, 0), encode(cap(0), ".png")
+    arrivals, data = Arrivals(None, 0, bool), encode(cap(0), ".png")
     (tmp_path / "a.png").write_bytes(data[:1000])
     assert arrivals.read(tmp_path / "a.png", False, []) is None
     (tmp_path / "a.png").write_bytes(data)
-    assert arrivals.read(tmp_path / "a.png", False, [])[0].frame.size == (192, 192)
+    assert arrivals.read(tmp_path / "a.png", False, []).shot.frame.size == (192, 192)
 
 
 @pytest.mark.parametrize("finished", [True, False])
 def test_a_copy_that_has_its_full_length_first_is_waited_for(tmp_path, monkeypatch, finished):
     monkeypatch.setattr(time, "time", lambda: 0)  # a share's clock is no guide
-    arrivals, data = Arrivals(None, 0), encode(cap(0), ".bmp")
+    arrivals, data = Arrivals(None, 0, bool), encode(cap(0), ".bmp")
     with (tmp_path / "a.bmp").open("wb", buffering=0) as file:
         file.truncate(len(data))
         file.write(data[:40_000])
@@ -151,9 +167,10 @@ def test_a_copy_that_has_its_full_length_first_is_waited_for(tmp_path, monkeypat
 def test_a_share_that_is_mounted_late_is_not_judged_again(tmp_path):
     write_series(tmp_path / "share", 2)
     (tmp_path / "frames").mkdir()
-    judged = {str(tmp_path / "frames/0.png"): state_of(tmp_path / "share/0.png")[0], str(tmp_path / "frames/1.png"): 5}
+    first = Version(0, content_of(tmp_path / "share/0.png"))
+    judged = {str(tmp_path / "frames/0.png"): first, str(tmp_path / "frames/1.png"): Version(5, None)}
     config = CameraConfig.model_construct(source=Source("folder", str(tmp_path / "frames")))
-    folder = WatchedFolder(config, judged, set, threading.Event())
+    folder = WatchedFolder(config, JudgedFiles(judged, set), JudgedFiles({}, set), threading.Event())
     assert folder.next(False) is None
     (tmp_path / "share").replace(tmp_path / "frames")
     assert wait_for(lambda: folder.next(False)).path.name == "1.png", "only the file that is not the one judged"

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from edged.daemon.logs import BURST, RateLimit
 from edged.errors import BadInput
+from edged.lateness import CHECK_EVERY_S, GRACE_S, Lateness
 from edged.model.finding import Finding
 from edged.model.manifest import Calibration
 from edged.pictures.frame import Frame
@@ -93,6 +94,38 @@ def test_conditions_have_hysteresis():
     assert raised_after(179, "pass", 7) == {"reject_rate", "drift"}
     assert raised_after(69, "pass", 1) == {"drift"}
     assert raised_after(1, "pass", 1) == set()
+
+
+@given(st.floats(0, 0.2), st.floats(0.3, 5), st.integers(0, 2))
+def test_a_pause_counts_against_a_trigger_even_if_a_check_comes_back_first(round_trip, pause, checks_first):
+    now = 0.0
+    lateness = Lateness(lambda: now)
+
+    def check(waited=0):
+        nonlocal now
+        sent, now = now, now + round_trip + waited
+        lateness.passed(sent)
+
+    for _ in range(10):
+        check()
+        now += CHECK_EVERY_S / 2
+    assert lateness.seconds() == 0
+    check(pause)
+    for _ in range(checks_first if round_trip < 0.05 else 0):
+        check()
+    assert lateness.seconds() >= pause - GRACE_S - round_trip - 1e-9
+    for _ in range(20):
+        now += CHECK_EVERY_S / 2
+        check()
+    assert lateness.seconds() == 0
+
+
+def test_parts_that_keep_being_refused_raise_a_condition():
+    calibration = Calibration(threshold=10, rule="", good_parts=99, good_median=0, good_spread=1)
+    trends = Trends(SimpleNamespace(max_reject_rate=0.2, max_reject_run=10), calibration, None)
+    told = [trends.observe(Finding("not_inspected", "wrong shape: 1x2"))["not_inspected"] for _ in range(5)]
+    assert told == [None] * 4 + ["5 of the last 5 parts could not be inspected: wrong shape: 1x2"]
+    assert [trends.observe(Finding("pass", score=0)) for _ in range(9)][-1]["not_inspected"] is None
 
 
 def test_a_station_gives_way_to_another_briefly_and_never_to_itself(monkeypatch):

@@ -89,6 +89,11 @@ def read_camera(address: str) -> Iterator[Shot | None]:
             yield shot
         else:
             aravis.checked("camera_get_payload", c_uint32, camera)  # a register read tells silent from gone
+            # After a gap in the link a GigE camera stops sending, and answers register reads all the same.
+            if aravis.call("camera_is_gv_device", c_int, camera) and not aravis.call(
+                "gv_device_is_controller", c_int, device
+            ):
+                raise CameraError("the camera has taken its control back")
             yield None
 
 

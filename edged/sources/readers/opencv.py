@@ -29,7 +29,7 @@ def read_stream(url: str) -> Iterator[Shot | None]:
     os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", "rtsp_transport;tcp|flags;low_delay|analyzeduration;500000")
     # With more than one thread the decoder holds frames back.
     settings = [cv2.CAP_PROP_READ_TIMEOUT_MSEC, NEVER_S * 1000, cv2.CAP_PROP_N_THREADS, 1]
-    # MJPEG over HTTP has no timestamps. FFmpeg invents them at 25 a second, whatever the camera's rate.
+    # A stream over HTTP may have no timestamps. FFmpeg then invents them at 25 a second, whatever the camera's rate.
     clock = StreamClock() if url.lower().startswith("rtsp") else None
     return _shots(cv2.VideoCapture(url, cv2.CAP_FFMPEG, settings), clock, SETTLE_S)
 

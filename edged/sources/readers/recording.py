@@ -10,9 +10,12 @@ from edged.errors import BadInput
 from edged.pictures.finding import find_geometry, find_pictures
 from edged.pictures.frame import Frame
 from edged.pictures.reading import read_frame
-from edged.sources.shot import Shot
+from edged.sources.shot import MAX_LOST, Shot
 
 DEFAULT_FPS = 30
+DAMAGED = "frame lost from a damaged video"
+# Other formats give only an estimate, from their length and rate.
+COUNTED_FORMATS = (".avi",)
 
 
 def read_recording(path: Path, fps: float | None, *, paced: bool, loop: bool) -> Iterator[Shot | None]:
@@ -46,9 +49,19 @@ def _open(path: Path) -> cv2.VideoCapture:
 
 
 def _video(path: Path) -> Iterator[Frame | str]:
+    """OpenCV steps over a damaged stretch or stops at it, so the file's own count of frames tells what was lost."""
     capture = _open(path)
-    while (read := capture.read())[0]:
-        yield Frame(read[1])
+    listed, read, failures = int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0, 0
+    while failures <= min(MAX_LOST, max(0, listed - read)):
+        decoded, pixels = capture.read()
+        if decoded:
+            yield from [DAMAGED] * failures
+            yield Frame(pixels)
+            read, failures = read + failures + 1, 0
+        else:
+            failures += 1
+    if read and path.suffix.lower() in COUNTED_FORMATS:
+        yield from [DAMAGED] * min(listed - read, MAX_LOST)
 
 
 def _pictures(folder: Path) -> Iterator[Frame | str]:

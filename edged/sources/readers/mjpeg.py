@@ -1,0 +1,93 @@
+"""An HTTP camera that sends JPEG after JPEG.
+
+FFmpeg would fill a frame that was cut short from the one before, and squeeze one of another size, without a word.
+"""
+
+import http.client
+import time
+import urllib.parse
+import urllib.request
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from edged.errors import BadInput
+from edged.pictures.frame import Frame
+from edged.pictures.reading import decode_pixels
+from edged.sources.readers import opencv
+from edged.sources.shot import CameraError, Shot
+
+MAX_FRAME_BYTES = 200_000_000
+JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
+CHUNK = 1 << 20
+
+
+def read_address(url: str) -> Iterator[Shot | None]:
+    """Any other kind of stream goes to OpenCV."""
+    if not url.lower().startswith("http"):
+        return opencv.read_stream(url)
+    response = _open(url)
+    if response.headers.get_content_maintype() != "multipart":
+        response.close()
+        return opencv.read_stream(url)
+    return _shots(response, response.headers.get_boundary())
+
+
+def split_parts(stream: BinaryIO, boundary: str | None) -> Iterator[bytes]:
+    """Each part's body, as soon as it is there. A part that stops early ends at the next boundary."""
+    marker, buffer = (boundary or "").lstrip("-").encode(), b""
+    while chunk := stream.read1(CHUNK):  # type: ignore[attr-defined]
+        buffer += chunk
+        while found := _first_part(buffer, marker):
+            body, buffer = found
+            yield body
+        if len(buffer) > MAX_FRAME_BYTES:
+            raise CameraError(f"a frame is over the limit of {MAX_FRAME_BYTES:,} bytes")
+
+
+def _first_part(buffer: bytes, marker: bytes) -> tuple[bytes, bytes] | None:
+    if (start := buffer.find(JPEG_START)) < 0:
+        return None
+    headers = [line.partition(b":") for line in buffer[:start].lower().splitlines()]
+    lengths = [value.strip() for name, _, value in headers if name.strip() == b"content-length"]
+    end = start + int(lengths[-1]) if lengths and lengths[-1].isdigit() and len(lengths[-1]) < 12 else None
+    following = buffer.find(b"\n--" + marker, start) if marker else -1
+    # Some cameras put the two dashes into the boundary's name, or leave them out of the stream.
+    following = following if following >= 0 or not marker else buffer.find(b"\n" + marker + b"\r", start)
+    if end is not None and start < end <= len(buffer) and not 0 <= following < end:
+        return buffer[start:end], buffer[end:]
+    if following >= 0:
+        return buffer[start:following].rstrip(b"\r\n"), buffer[following:]
+    # With no length given, waiting for the next boundary would make each frame seem a whole period younger.
+    if end is None and buffer.rstrip(b"\r\n").endswith(JPEG_END) and buffer.count(JPEG_END) >= buffer.count(JPEG_START):
+        return buffer[start:].rstrip(b"\r\n"), b""
+    return None
+
+
+def _open(url: str) -> http.client.HTTPResponse:
+    scheme, _, rest = url.partition("://")
+    credentials, _, place = rest.rpartition("@")  # the last @, because people leave one in a password unescaped
+    address, passwords = f"{scheme}://{place}", urllib.request.HTTPPasswordMgrWithDefaultRealm()
+    if credentials:
+        user, _, password = (urllib.parse.unquote(part) for part in credentials.partition(":"))
+        passwords.add_password(None, address, user, password)
+    opener = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}),
+        urllib.request.HTTPBasicAuthHandler(passwords),
+        urllib.request.HTTPDigestAuthHandler(passwords),
+    )
+    try:
+        response: http.client.HTTPResponse = opener.open(address)
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise CameraError(f"it does not open: {error}") from None
+    return response
+
+
+def _shots(response: http.client.HTTPResponse, boundary: str | None) -> Iterator[Shot | None]:
+    yield None
+    for body in split_parts(response, boundary):
+        arrived = time.monotonic()
+        try:
+            yield Shot(Frame(decode_pixels(body)), arrived)
+        except BadInput:
+            yield Shot(None, arrived, "frame damaged in transfer")
+    raise CameraError("the stream ended")
