@@ -50,6 +50,8 @@ class PartSpec(Record):
     """How much of the part may lie outside the frame."""
     max_beside: NonNegative
     """A larger difference beside the part is a foreign object."""
+    background_counts: bool = False
+    """What lies round the part may be the product too, as round a hole in a plate. The model sees all of it."""
 
 
 class LocatorSpec(Record):

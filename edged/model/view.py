@@ -67,7 +67,7 @@ class View:
         self.outline: Array | None = None
         """A uint8 mask of the part in the model's input, if there is a background round it."""
         self._dust = None
-        if spec.locator and spec.locator.part:
+        if spec.locator and spec.locator.part and not spec.locator.part.background_counts:
             window = Window(*spec.locator.window)
             stored_in = Window(*spec.locator.template_window)
             self.outline = Placement(Pose(0, 0, 0), window).cut(

@@ -135,8 +135,10 @@ def test_dust_beside_the_part_is_not_seen_and_a_hair_or_a_burr_is(loose):
 def test_a_part_that_always_lay_still_is_not_followed_across_the_frame(tmp_path):
     view = view_of(tmp_path, (board(seed, MIDDLE._replace(x=160 + seed % 3)) for seed in range(12)))
     assert flaw(view, board(50, Pose(175, 150, 9))) is None
+    specked = cv2.line(board(50), (40, 40), (43, 41), (255, 255, 255))
+    assert np.abs(seen(view, specked) - seen(view, board(50))).max() > 30, "it may be a logo on a plain face"
     assert flaw(view, board(50, Pose(160, 70, 0))) == "misplaced"
-    assert difference(view, board(50), board(50, MIDDLE._replace(turn=180))) > 20
+    assert difference(view, board(50), board(50, MIDDLE._replace(turn=180))) > 3
 
 
 def test_a_map_comes_back_in_the_frames_own_pixels(loose):

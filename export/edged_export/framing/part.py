@@ -35,6 +35,8 @@ COVERED_BY, MARGIN = 0.06, 0.05
 CUT_ALLOWANCE, BESIDE_FACTOR, MIN_BESIDE, MAX_BESIDE = 0.025, 1.25, 32, 80
 # In a fixture a part is only followed if it lands this far apart, as a share of its own size or in degrees.
 FREE_SHIFT, FREE_TURN = 0.2, 20
+# Something this small that stands still may be a hole or a logo, with the product all round it.
+MAX_MARK_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -129,11 +131,20 @@ def _describe(found: Segmentation, poses: list[Pose], *, turns: bool) -> Learnt:
     matches = [template.match(frame, pose, turns=turns)[1] for frame, pose in zip(found.frames, poses, strict=True)]
     usual_match = float(np.quantile(matches, 0.1)) - MATCH_ALLOWANCE
     share = float(np.median([blob.share for blob in found.blobs]))
+    is_mark = share < MAX_MARK_SHARE and not statistics["loose"]
+    window_if_still = frame if is_mark else clipped
     spec = LocatorSpec(
-        part=PartSpec(contrast=found.contrast, share=share, usual_match=usual_match, max_cut=1, max_beside=255),
+        part=PartSpec(
+            contrast=found.contrast,
+            share=share,
+            usual_match=usual_match,
+            background_counts=is_mark,
+            max_cut=1,
+            max_beside=255,
+        ),
         turns=turns,
         template_window=around,
-        window=around if statistics["loose"] else clipped,
+        window=around if statistics["loose"] else window_if_still,
         **statistics,
     )
     outline = (np.median(outlines, axis=0) > 127).astype(np.uint8) * 255
