@@ -54,6 +54,7 @@ def test_what_is_absent_is_missing_where_it_belongs(model):
     for seed, (name, (left, top, right, bottom)) in enumerate(COMPONENTS.items(), 100):
         finding = inspector.inspect(Frame(loose(seed, without=name)))
         assert (finding.verdict, finding.kind) == ("fail", "missing"), name
+        assert name != "chip" or finding.branches["absence"] > 10
         assert holds(finding.regions[0], in_frame(anywhere(seed), (left + right) / 2, (top + bottom) / 2)), name
     finding = inspector.inspect(Frame(photographed(mat(0), np.random.default_rng(0))))
     assert (finding.verdict, finding.kind) == ("fail", "missing") and holds(finding.regions[0], (160, 144))

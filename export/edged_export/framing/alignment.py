@@ -18,7 +18,7 @@ from edged_export.framing.moves import Move
 HELD_OUT_ONE_IN = 3
 MOVES_TRIED = 24
 # A part is loose if its place varies by this share of the area's longer side, or its turn by this many degrees.
-LOOSE_SHIFT, LOOSE_TURN = 0.015, 5
+LOOSE_SHIFT, LOOSE_TURN = 0.01, 5
 MAX_TURN_ERROR = 2
 
 

@@ -16,6 +16,7 @@ from edged.model.session import Session
 from edged.model.view import Sample, View, whole_seen
 from edged.parallel import ordered_map
 from edged_export.freezing.graph import Graph
+from edged_export.fusion.absence import freeze_detail
 from edged_export.fusion.backbones import Patches, Tokens
 from edged_export.fusion.dents import CELL
 from edged_export.fusion.networks import export, pretrained
@@ -112,6 +113,7 @@ class Encoder:
             places = (cells - cells.mean(0)) * self.place_weight / len(cells) ** 0.5
             features["place"] = graph.exact(places.astype(np.float16).astype(np.float32))  # as training stores them
         if spec.locator:
+            features["detail"] = freeze_detail(graph, colour, spec.height, spec.width)
             seen = graph("Unsqueeze", graph.input("seen", np.float32, whole_seen(spec).shape), [0, 1])
             features["visible"] = graph(
                 "Reshape", graph("Resize", seen, "", "", [1, 1, *self.grid], mode="linear"), [-1]

@@ -5,7 +5,7 @@ import numpy as np
 from edged.arrays import Array
 
 Features = dict[str, Array]
-"""With a row for each picture: `colour`, and perhaps `place`, `shape`, `heights`, `tokens` and `visible`.
+"""With a row for each picture: `colour`, and perhaps `place`, `shape`, `heights`, `detail`, `tokens` and `visible`.
 
 In training `owner` is the part that each picture shows.
 """

@@ -15,6 +15,7 @@ from edged.parallel import cores, ordered_map
 from edged_export.data.samples import Samples, stack_outputs
 from edged_export.data.survey import Part
 from edged_export.freezing.graph import Graph
+from edged_export.fusion.absence import Absence
 from edged_export.fusion.branches import Branch, CrossModal, Gaussian, Residual
 from edged_export.fusion.dents import Dents
 from edged_export.fusion.dinomaly import Dinomaly
@@ -158,6 +159,8 @@ def _fit_paths(
     light: list[Branch] = (
         [auxiliary] if preset.bounded_rule else [auxiliary, WholePicture.fit(good, encoder.grid, encoder.on_part)]
     )
+    if "detail" in good:
+        light.append(Absence.fit(good))
     colour = [Memory.fit(good, ("colour",), spoilt, preset, rng), *light]
     if "shape" not in good:
         return {"main": colour}

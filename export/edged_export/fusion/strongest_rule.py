@@ -18,12 +18,14 @@ AGREEMENT = "agreement"
 # The score lies halfway between the mean and the highest of these three's peaks.
 MAIN = (AGREEMENT, "auxiliary", "whole")
 # Each of these raises the score to its own peak, less this many spreads of good parts' peaks.
-VETOES = {"memory": 2.0, "broad memory": 1.0, "broad auxiliary": 1.0, "dent": 0.5}
+VETOES = {"memory": 2.0, "broad memory": 1.0, "broad auxiliary": 1.0, "dent": 0.5, "absence": 2.0}
 WIDE, BROAD = 3, 5
 # Dust on the background counts this much. A foreign object there still fails.
 BACKGROUND_WEIGHT = 0.6
 # Distances have a long tail on good parts, so they count by their logarithm. The floor is a share of their median.
-LOG_FLOOR = 0.15
+LOG_FLOOR, NOT_DISTANCES = 0.15, ("critic", "absence")
+# This map is in deviations already. Parts that are all alike must not make a slight loss of focus count.
+MIN_SPREADS = {"absence": 0.5}
 # A patch is not judged if the frame showed less of it.
 MIN_SEEN = 0.4
 
@@ -50,7 +52,7 @@ class StrongestRule:
         )
         for _ in range(2):  # the agreement is made of scaled maps, so its own scale needs a second round
             evidence = run_on_maps(rule.evidence, good)
-            rule = replace(rule, scales={name: _scale_of_peaks(values) for name, values in evidence.items()})
+            rule = replace(rule, scales={name: _scale_of_peaks(name, values) for name, values in evidence.items()})
         return rule
 
     def evidence(self, graph: Graph, maps: dict[str, str]) -> dict[str, str]:
@@ -81,7 +83,7 @@ class StrongestRule:
             values = graph("Mul", values, np.where(self.on_part, 1, BACKGROUND_WEIGHT))
         if "visible" in maps:
             values = graph("Where", graph("Less", maps["visible"], MIN_SEEN), graph("Min", values, median), values)
-        if name != "critic":
+        if name not in NOT_DISTANCES:
             values = graph("Log", graph("Add", values, LOG_FLOOR * median + 1e-3))
         return graph("Reshape", values, [1, 1, *self.grid])
 
@@ -93,7 +95,7 @@ def _blurred(graph: Graph, values: str, side: int) -> str:
     return graph("AveragePool", values, kernel_shape=[side, side], pads=[side // 2] * 4)
 
 
-def _scale_of_peaks(maps: Array) -> Scale:
+def _scale_of_peaks(name: str, maps: Array) -> Scale:
     centre, spread = median_and_spread(maps.reshape(len(maps), -1).max(1))
     # A handful of parts can agree by chance, which must not make one map drown the others.
-    return Scale(centre, max(spread, 0.25 * float(maps.std()), 1e-6))
+    return Scale(centre, max(spread, 0.25 * float(maps.std()), MIN_SPREADS.get(name, 1e-6)))
