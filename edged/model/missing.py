@@ -10,6 +10,7 @@ from edged.model.view import View
 
 MISSING = "missing"
 SIDE = 128
+MARGIN = np.ones((7, 7), np.uint8)
 # On the scale of `edges`: what counts as an edge of the typical part, and the share of it at which it is gone.
 CLEAR_EDGE, FADED = 56, 0.65
 # Something is missing if this many pixels of such edges are gone, and they are this share of those in the region.
@@ -40,4 +41,5 @@ def is_missing(view: View, pixels: Array, heat: Array, threshold: float) -> bool
 def _round_the_peak(heat: Array, threshold: float) -> Array:
     peak = float(heat.max())
     _, pieces = cv2.connectedComponents((heat >= min(peak, (3 * peak + threshold) / 4)).view(np.uint8))
-    return np.asarray(pieces == pieces.flat[heat.argmax()])
+    hottest = (pieces == pieces.flat[heat.argmax()]).astype(np.uint8)
+    return np.asarray(cv2.dilate(hottest, MARGIN) > 0)

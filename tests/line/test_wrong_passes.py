@@ -68,7 +68,7 @@ def test_a_pass_that_the_disk_held_is_not_inspected_everywhere(line, hear, stack
 
 def test_an_mjpeg_frame_that_is_cut_or_reshaped_is_not_inspected(line, hear, stacker):
     whole, other, wide = (encode(one, ".jpg") for one in (cap(0), cap(1, "stain"), cv2.resize(cap(2), (384, 192))))
-    with mjpeg_camera(8, [whole, other[: len(other) * 7 // 10], wide]) as address:
+    with mjpeg_camera(8, [whole, other[: len(other) * 7 // 10], wide], login="admin:p@ss") as address:
         line({"source": address, "model": stacker, "trigger": "camera"})
         reasons = [(v["reason"] or "judged")[:11] for v in hear.wait("cap/verdict", 6)[:6]]
         assert reasons == ["judged", "frame damag", "wrong shape"] * 2
@@ -108,18 +108,21 @@ def test_a_reused_name_is_a_new_part_and_a_touched_file_is_not(tmp_path, line, h
     assert [v["part_id"] for v in hear.wait("cap/verdict", 5)] == ["image"] * 3 + ["part", "image"]
 
 
-def test_a_damaged_video_loses_no_part_and_its_end_is_not_ready(tmp_path, line, hear, stacker):
-    writer = cv2.VideoWriter(str(video := tmp_path / "belt.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 30, (192, 192))
-    for seed in range(30):
+@pytest.mark.parametrize(("codec", "suffix"), [("MJPG", "avi"), ("XVID", "avi"), ("mp4v", "mp4")])
+def test_a_damaged_video_loses_no_part_and_its_end_is_not_ready(tmp_path, line, hear, stacker, codec, suffix):
+    whole, damaged = tmp_path / f"whole.{suffix}", tmp_path / f"damaged.{suffix}"
+    writer = cv2.VideoWriter(str(whole), cv2.VideoWriter.fourcc(*codec), 30, (192, 192))
+    for seed in range(40):
         writer.write(cap(seed))
     writer.release()
-    data = bytearray(video.read_bytes())
+    data = bytearray(whole.read_bytes())
     data[len(data) // 2 : len(data) * 6 // 10] = bytes(len(data) * 6 // 10 - len(data) // 2)
-    video.write_bytes(data)
-    line({"source": video, "model": stacker, "trigger": "camera"})
-    assert "has ended" in hear.wait_condition("cap", "camera_lost")["detail"]
-    assert sum("damaged video" in (v["reason"] or "") for v in hear.wait("cap/verdict", 30)) >= 2
-    assert len(hear.on("cap/verdict")) == 30 and not hear.on("cap/state")[-1]["ready"]
+    damaged.write_bytes(data)
+    line(stations={one.stem: {"source": one, "model": stacker, "trigger": "camera"} for one in (whole, damaged)})
+    assert "has ended" in hear.wait_condition("damaged", "camera_lost")["detail"]
+    true_scores, scores = ([v["score"] for v in hear.wait(f"{name}/verdict", 40)] for name in ("whole", "damaged"))
+    assert None not in true_scores and set(scores) - set(true_scores) == {None}, "no patched-up frame is judged"
+    assert len(scores) == 40 and not hear.on("damaged/state")[-1]["ready"]
 
 
 def change_over(hear, recipe):

@@ -1,3 +1,4 @@
+import base64
 import contextlib
 import itertools
 import threading
@@ -33,11 +34,14 @@ class RtspCamera(Program):
 
 
 @contextlib.contextmanager
-def mjpeg_camera(fps, jpegs=None):
+def mjpeg_camera(fps, jpegs=None, login=None):
     """Yields the address of a camera that serves JPEG after JPEG over HTTP."""
 
     class Stream(BaseHTTPRequestHandler):
         def do_GET(self):
+            if login and self.headers["Authorization"] != f"Basic {base64.b64encode(login.encode()).decode()}":
+                self.wfile.write(b'HTTP/1.0 401 Unauthorized\r\nWWW-Authenticate: Basic realm="camera"\r\n\r\n')
+                return
             self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=frame\r\n\r\n")
             with contextlib.suppress(OSError):
                 for jpeg in itertools.cycle(jpegs or [encode(cap(seed), ".jpg") for seed in range(4)]):
@@ -47,7 +51,7 @@ def mjpeg_camera(fps, jpegs=None):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Stream) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
+        yield f"http://{login + '@' if login else ''}127.0.0.1:{server.server_port}/"
         server.shutdown()
 
 

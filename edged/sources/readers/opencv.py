@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import cv2
 
 from edged.pictures.frame import Frame
+from edged.sources.readers.decoder_damage import DamageWatch
 from edged.sources.shot import CameraError, Shot, StreamClock
 
 # The daemon decides when silence has lasted too long, so OpenCV's own limits are put out of reach.
@@ -31,10 +32,13 @@ def read_stream(url: str) -> Iterator[Shot | None]:
     settings = [cv2.CAP_PROP_READ_TIMEOUT_MSEC, NEVER_S * 1000, cv2.CAP_PROP_N_THREADS, 1]
     # A stream over HTTP may have no timestamps. FFmpeg then invents them at 25 a second, whatever the camera's rate.
     clock = StreamClock() if url.lower().startswith("rtsp") else None
-    return _shots(cv2.VideoCapture(url, cv2.CAP_FFMPEG, settings), clock, SETTLE_S)
+    watch = DamageWatch()
+    return _shots(cv2.VideoCapture(url, cv2.CAP_FFMPEG, settings), clock, SETTLE_S, watch)
 
 
-def _shots(capture: cv2.VideoCapture, clock: StreamClock | None, settle: float) -> Iterator[Shot | None]:
+def _shots(
+    capture: cv2.VideoCapture, clock: StreamClock | None, settle: float, watch: DamageWatch | None = None
+) -> Iterator[Shot | None]:
     if not capture.isOpened():
         raise CameraError("it does not open")
     yield None
@@ -43,6 +47,7 @@ def _shots(capture: cv2.VideoCapture, clock: StreamClock | None, settle: float) 
         now = time.monotonic()
         captured = clock.captured(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, now) if clock else now
         decoded, pixels = capture.retrieve()
+        whole = not (watch and watch.is_damaged(capture)) and decoded
         if now >= settled:
-            yield Shot(Frame(pixels), captured) if decoded else Shot(None, captured, "frame damaged")
+            yield Shot(Frame(pixels), captured) if whole else Shot(None, captured, "frame damaged")
     raise CameraError("the stream ended")

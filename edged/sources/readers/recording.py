@@ -10,6 +10,7 @@ from edged.errors import BadInput
 from edged.pictures.finding import find_geometry, find_pictures
 from edged.pictures.frame import Frame
 from edged.pictures.reading import read_frame
+from edged.sources.readers.decoder_damage import DamageWatch
 from edged.sources.shot import MAX_LOST, Shot
 
 DEFAULT_FPS = 30
@@ -20,11 +21,12 @@ COUNTED_FORMATS = (".avi",)
 
 def read_recording(path: Path, fps: float | None, *, paced: bool, loop: bool) -> Iterator[Shot | None]:
     """Paced at `fps`, or else at the video's own rate. Raises BadInput if there is nothing to play."""
+    watch = DamageWatch()
     period = 1 / (fps or _own_rate(path)) if paced else 0
     due = time.monotonic()
     while True:
         played = False
-        for frame in _pictures(path) if path.is_dir() else _video(path):
+        for frame in _pictures(path) if path.is_dir() else _video(path, watch):
             played = True
             while (wait := due - time.monotonic()) > 0:
                 time.sleep(min(wait, 0.05))
@@ -48,15 +50,16 @@ def _open(path: Path) -> cv2.VideoCapture:
     return cv2.VideoCapture(f"file:{path}", cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
 
 
-def _video(path: Path) -> Iterator[Frame | str]:
+def _video(path: Path, watch: DamageWatch) -> Iterator[Frame | str]:
     """OpenCV steps over a damaged stretch or stops at it, so the file's own count of frames tells what was lost."""
     capture = _open(path)
     listed, read, failures = int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0, 0
     while failures <= min(MAX_LOST, max(0, listed - read)):
         decoded, pixels = capture.read()
+        damaged = watch.is_damaged(capture)
         if decoded:
             yield from [DAMAGED] * failures
-            yield Frame(pixels)
+            yield DAMAGED if damaged else Frame(pixels)
             read, failures = read + failures + 1, 0
         else:
             failures += 1
