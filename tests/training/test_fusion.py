@@ -25,6 +25,7 @@ from edged_export.fusion.coreset import select_coreset
 from edged_export.fusion.normals import freeze_normals
 from edged_export.fusion.presets import PRESETS
 from edged_export.fusion.rule import run_on_maps, scores
+from edged_export.fusion.spots import freeze_contrast
 from edged_export.fusion.strongest_rule import StrongestRule
 from edged_export.thresholds import Tail
 from tests.rig.parts import cap, scanned_cap, write_series
@@ -112,6 +113,21 @@ def test_the_strongest_rule_counts_size_and_lets_no_branch_be_overruled():
     assert score_with(5, 1.25, ["memory"]) > threshold > score_with(1, 1.3, ["memory"])
     assert all(score_with(1, 3, [name]) > threshold for name in names if name != "critic")
     assert score_with(3, 9, names, visible=0) < threshold, "made-up pixels are not scored"
+
+
+def test_a_spot_stands_out_even_in_a_corner_and_an_edge_or_a_stripe_does_not():
+    graph = Graph()
+    session = Session(
+        graph.serialise({"c": freeze_contrast(graph, graph.input("x", np.float32, [1, 3, 96, 96]), 96, 96)})
+    )
+
+    def contrast(where, level):
+        picture = np.full((1, 3, 96, 96), 100, np.float32)
+        picture[0][(slice(None), *where)] = level
+        return session({"x": picture})["c"].max()
+
+    assert contrast(np.s_[40:56, 40:56], 30) == 70 and contrast(np.s_[:16, :16], 250) == 150
+    assert contrast(np.s_[:, :50], 0) == contrast(np.s_[40:48, :], 255) == 0
 
 
 def test_the_papers_rule_is_bounded_and_follows_its_formula():

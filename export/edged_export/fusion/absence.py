@@ -11,7 +11,7 @@ import numpy as np
 
 from edged.arrays import Array
 from edged_export.freezing.graph import Graph
-from edged_export.fusion.features import Features
+from edged_export.fusion.features import Features, freeze_patch_maxima
 
 # Detail is measured every CELL pixels, over WINDOW cells a side.
 CELL, WINDOW = 8, 3
@@ -46,9 +46,7 @@ class Absence:
 
     def freeze(self, graph: Graph, features: dict[str, str]) -> dict[str, str]:
         lack = graph("Relu", graph("Div", graph("Sub", self.usual, features["detail"]), self.spread))
-        rows, columns = self.usual.shape
-        by_patch = graph("ReduceMax", graph("Reshape", lack, [rows // 2, 2, columns // 2, 2]), [1, 3])
-        return {"absence": graph("Reshape", by_patch, [-1])}
+        return {"absence": freeze_patch_maxima(graph, lack, self.usual.shape)}
 
 
 def _averaging(length: int, cells: int) -> Array:

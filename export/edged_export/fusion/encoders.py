@@ -22,6 +22,7 @@ from edged_export.fusion.dents import CELL
 from edged_export.fusion.networks import export, pretrained
 from edged_export.fusion.normals import fit_slope_gain, freeze_normals
 from edged_export.fusion.presets import Preset
+from edged_export.fusion.spots import freeze_contrast
 from edged_export.gaussian import principal_axes
 
 ROWS_PER_DIRECTION = 20
@@ -118,6 +119,8 @@ class Encoder:
             features["visible"] = graph(
                 "Reshape", graph("Resize", seen, "", "", [1, 1, *self.grid], mode="linear"), [-1]
             )
+        else:
+            features["contrast"] = freeze_contrast(graph, colour, spec.height, spec.width)
         if self.transformer:
             height, width = (TOKEN * self.tiles * count for count in self.tile_tokens)
             features["tokens"] = graph.inline(self.transformer, self._resized(graph, colour, (height, width)))

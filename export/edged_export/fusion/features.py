@@ -3,9 +3,10 @@
 import numpy as np
 
 from edged.arrays import Array
+from edged_export.freezing.graph import Graph
 
 Features = dict[str, Array]
-"""With a row for each picture: `colour`, and perhaps `place`, `shape`, `heights`, `detail`, `tokens` and `visible`.
+"""With a row for each picture: `colour`, and perhaps `place`, `shape`, `heights`, `detail`, `contrast`, `tokens` and `visible`.
 
 In training `owner` is the part that each picture shows.
 """
@@ -26,3 +27,9 @@ def some_patches(features: Array, owners: Array, rng: np.random.Generator) -> tu
     chosen = rng.permutation(features.shape[0] * features.shape[1])[:TRAINING_PATCHES]
     pictures, patches = np.divmod(chosen, features.shape[1])
     return features[pictures, patches], owners[pictures]
+
+
+def freeze_patch_maxima(graph: Graph, cells: str, shape: tuple[int, ...]) -> str:
+    """From a map with 2 × 2 cells a patch to one of [patches]."""
+    by_patch = graph("ReduceMax", graph("Reshape", cells, [shape[0] // 2, 2, shape[1] // 2, 2]), [1, 3])
+    return graph("Reshape", by_patch, [-1])

@@ -27,6 +27,7 @@ from edged_export.fusion.networks import torch_threads
 from edged_export.fusion.presets import Preset
 from edged_export.fusion.rule import Maps, scores
 from edged_export.fusion.spoiling import Spoilt
+from edged_export.fusion.spots import Spots
 from edged_export.fusion.strongest_rule import StrongestRule
 from edged_export.fusion.whole_picture import WholePicture
 from edged_export.misfiled import find_misfiled
@@ -156,11 +157,10 @@ def _fit_paths(
             auxiliary = Residual.fit(good, preset, rng)
         case _:
             auxiliary = Gaussian.fit(good)
-    light: list[Branch] = (
-        [auxiliary] if preset.bounded_rule else [auxiliary, WholePicture.fit(good, encoder.grid, encoder.on_part)]
-    )
-    if "detail" in good:
-        light.append(Absence.fit(good))
+    light: list[Branch] = [auxiliary]
+    if not preset.bounded_rule:
+        light.append(WholePicture.fit(good, encoder.grid, encoder.on_part))
+        light.append(Absence.fit(good) if encoder.spec.locator else Spots.fit(good))
     colour = [Memory.fit(good, ("colour",), spoilt, preset, rng), *light]
     if "shape" not in good:
         return {"main": colour}

@@ -18,14 +18,14 @@ AGREEMENT = "agreement"
 # The score lies halfway between the mean and the highest of these three's peaks.
 MAIN = (AGREEMENT, "auxiliary", "whole")
 # Each of these raises the score to its own peak, less this many spreads of good parts' peaks.
-VETOES = {"memory": 2.0, "broad memory": 1.0, "broad auxiliary": 1.0, "dent": 0.5, "absence": 2.0}
+VETOES = {"memory": 2.0, "broad memory": 1.0, "broad auxiliary": 1.0, "dent": 0.5, "absence": 2.0, "spot": 4.0}
 WIDE, BROAD = 3, 5
 # Dust on the background counts this much. A foreign object there still fails.
 BACKGROUND_WEIGHT = 0.6
 # Distances have a long tail on good parts, so they count by their logarithm. The floor is a share of their median.
-LOG_FLOOR, NOT_DISTANCES = 0.15, ("critic", "absence")
-# This map is in deviations already. Parts that are all alike must not make a slight loss of focus count.
-MIN_SPREADS = {"absence": 0.5}
+LOG_FLOOR, NOT_DISTANCES = 0.15, ("critic", "absence", "spot")
+# These maps are in deviations already. Parts that are all alike must not make a trifle count.
+MIN_SPREADS = {"absence": 0.5, "spot": 0.5}
 # A patch is not judged if the frame showed less of it.
 MIN_SEEN = 0.4
 
