@@ -12,6 +12,7 @@ DOUBTFUL, SUSPECT, PLAIN = 0.015, 1e-3, 1e-5
 MAX_SHARE, MIN_PARTS = 0.08, 20
 # Clean folders have a few suspects too. They are rare good parts, and leaving them out would reject their like.
 CLEAN_SHARE = 0.015
+SEVERAL = 3
 
 
 def find_misfiled(scores_without: Callable[[Array], Array], count: int) -> Array:
@@ -24,8 +25,12 @@ def find_misfiled(scores_without: Callable[[Array], Array], count: int) -> Array
     if len(doubtful) <= CLEAN_SHARE * count:
         return plain
     # Misfiled defects vouch for each other, so they are judged with all the doubtful parts out of the fit.
-    suspects = _outliers(scores_without(doubtful), SUSPECT)
-    return suspects if len(suspects) > CLEAN_SHARE * count else plain
+    scores = scores_without(doubtful)
+    suspects = _outliers(scores, SUSPECT)
+    if len(suspects) <= CLEAN_SHARE * count:
+        return plain
+    # Where several defects were misfiled, milder ones were too.
+    return _outliers(scores, DOUBTFUL) if len(suspects) >= SEVERAL else suspects
 
 
 def _outliers(scores: Array, chance: float) -> Array:

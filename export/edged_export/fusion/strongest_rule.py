@@ -25,7 +25,7 @@ BACKGROUND_WEIGHT = 0.6
 # Distances have a long tail on good parts, so they count by their logarithm. The floor is a share of their median.
 LOG_FLOOR, NOT_DISTANCES = 0.15, ("critic", "absence", "spot")
 # These maps are in deviations already. Parts that are all alike must not make a trifle count.
-MIN_SPREADS = {"absence": 0.5, "spot": 0.5}
+MIN_SPREADS = {"absence": 0.5, "spot": 0.3}
 # A patch is not judged if the frame showed less of it.
 MIN_SEEN = 0.4
 
