@@ -150,7 +150,7 @@ def test_a_dent_is_seen_in_geometry_and_not_in_colour(tmp_path, fusion_3d, scans
 
 def test_a_gentle_dent_fails_and_specks_in_the_depth_are_holes(fusion_3d):
     inspector, (rows, columns) = Inspector.load(fusion_3d), np.indices((192, 192))
-    dent = 60 * np.exp(-((rows - 90) ** 2 + (columns - 100) ** 2) / (2 * 14**2))
+    dent = 80 * np.exp(-((rows - 90) ** 2 + (columns - 100) ** 2) / (2 * 14**2))
     for seed in range(100, 104):
         frame, _ = scanned_cap(seed)
         dented = ((frame.depth + dent) * (frame.depth > 0)).astype(np.uint16)

@@ -13,6 +13,7 @@ from edged.model.session import Session
 from edged.pictures.frame import Frame
 from edged_export.freezing.graph import Graph
 from edged_export.freezing.model_file import require_parity
+from edged_export.stacker.features import Scaling
 from edged_export.stacker.frozen_learners import freeze_learner
 from edged_export.stacker.learners import BASE_GRIDS, fit_learner, raw_score
 from edged_export.stacker.scattering import Scattering
@@ -60,6 +61,11 @@ def test_learners_agree_on_split_values_and_a_step_to_each_side(kind):
 def test_export_fails_on_one_bad_row(wrong):
     with pytest.raises(EdgedError, match="export failed"):
         require_parity(np.append(np.zeros(999), wrong), np.zeros(1000), 1e-4)
+
+
+def test_no_row_is_scaled_to_where_rounding_decides_lightgbms_split():
+    rows = np.random.default_rng(0).random((31, 40), np.float32)
+    assert np.abs(Scaling.fit("pca", rows, np.arange(31) < 9, 0)(rows)).min() > 1e-6
 
 
 def test_the_graph_itself_fails_what_looks_like_nothing_it_knows(stacker):

@@ -11,7 +11,8 @@ from edged.model.locating.background import THUMBNAIL_SIDE, Background, Blob, la
 from edged.model.locating.pyramid import Pyramid
 from edged.model.pixels import above, largest_channel, size_with_area
 
-# The contrast that marks the part is tried at these shares of Otsu's level. The 0 is for a faint part with a bright label.
+# The contrast that marks the part is tried at these shares of Otsu's level.
+# The 0 is for a faint part with a bright label.
 CONTRAST_SHARES, MIN_CONTRAST, MAX_CONTRAST = (0.3, 0.0, 0.6, 1.0), 10, 100
 MIN_SHARE, MAX_SHARE, MAX_SHARE_RATIO = 0.003, 0.9, 1.7
 # Of the part's own area: how much else may stand out in a good picture.
@@ -19,7 +20,8 @@ MAX_CLUTTER = 0.1
 # Of the frame's edge: how much the part may touch.
 MAX_TOUCHING = 0.1
 NEIGHBOURS, WITH_SHADOW = np.ones((3, 3), np.uint8), np.ones((7, 7), np.uint8)
-# At an edge a pixel differs from the mean round it by more than this. Specks cover no more than this many pixels of a thumbnail.
+# At an edge a pixel differs from the mean round it by more than this.
+# Specks cover no more than this many pixels of a thumbnail.
 EDGE_STEP, MAX_SPECK_PIXELS = 2, 130
 GRAIN_FACTOR = 2.5
 

@@ -6,7 +6,7 @@ from edged.arrays import Array
 from edged_export.freezing.graph import Graph
 
 Features = dict[str, Array]
-"""With a row for each picture: `colour`, and perhaps `place`, `shape`, `heights`, `detail`, `contrast`, `tokens` and `visible`.
+"""With a row for each picture: `colour`, and whatever else `Encoder.freeze` gives.
 
 In training `owner` is the part that each picture shows.
 """

@@ -21,6 +21,8 @@ PCA_VARIANCE = 0.95
 MAX_COMPONENTS = 160
 SELECTED_COMPONENTS = 50
 MAX_PCA_ROWS = 1000
+# The median row would lie at 0 but for rounding, and LightGBM splits exactly there.
+OFF_ZERO = 1e-3
 
 
 def freeze_features(graph: Graph, spec: InputSpec, preset: Preset) -> dict[str, str]:
@@ -78,7 +80,7 @@ class Scaling:
         axes = axes[:, np.sort(np.argsort(-strength)[:SELECTED_COMPONENTS])]
         robust = RobustScaler().fit(rows @ axes)
         matrix = axes / scale[:, None] / robust.scale_
-        return cls(matrix, -standard.mean_ @ matrix - robust.center_ / robust.scale_)
+        return cls(matrix, OFF_ZERO - standard.mean_ @ matrix - robust.center_ / robust.scale_)
 
     def __call__(self, rows: Array) -> Array:
         product = rows @ self.matrix if self.matrix.ndim == 2 else rows * self.matrix
