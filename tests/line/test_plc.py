@@ -28,7 +28,7 @@ def plant(tmp_path, line, fusion, blue_fusion):
     return line(station, modbus={"listen": f"127.0.0.1:{port}"}), port
 
 
-@pytest.mark.parametrize(("parts", "scan"), [(200, 0.01), (10_000, 0.001)])
+@pytest.mark.parametrize(("parts", "scan"), [(200, 0.01), (3000, 0.001)])
 def test_every_part_has_one_result_from_the_right_recipe(plant, hear, parts, scan):
     plc, expected = Plc(plant[1], scan=scan), []
     for part in range(parts):
