@@ -60,10 +60,7 @@ class Announcer:
             finding = part.recipe.inspector.refusal(LATE)
             verdict = replace(verdict, finding=finding, latency=time.monotonic() - part.started)
             messages = self._store(verdict, {}, replayed=replayed)
-        outputs.mqtt.send(messages)
-        if part.on_verdict:
-            part.on_verdict(verdict)
-        self._commit_time.observe(time.monotonic() - now)
+        # Counted first, so that whoever has heard a verdict finds it in the counters.
         self._counters[finding.verdict].inc()
         self.counts[finding.verdict] += 1
         if (finding.reason or "").startswith(LATE):
@@ -72,6 +69,10 @@ class Announcer:
             self._latency.observe(verdict.latency)
             self.recent.append(Glance(finding.verdict, finding.score, verdict.latency))
             self.latest = verdict, part.frame
+        outputs.mqtt.send(messages)
+        if part.on_verdict:
+            part.on_verdict(verdict)
+        self._commit_time.observe(time.monotonic() - now)
         outputs.evidence.offer(verdict, part.frame)
 
     def _store(self, verdict: Verdict, facts: Facts, *, replayed: bool) -> list[Message]:
