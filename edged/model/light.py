@@ -5,7 +5,7 @@ import numpy as np
 
 from edged.arrays import Array
 from edged.model.manifest import LightSpec
-from edged.model.pixels import resize
+from edged.model.pixels import above, resize
 
 # Light is undone up to this factor beyond what training saw. What is left over counts against the part.
 TOLERANCE = 1.25
@@ -30,10 +30,10 @@ def corrected(pixels: Array, found: float, spec: LightSpec, typical: Array) -> A
     gain = 1 / min(max(found, spec.range[0] / TOLERANCE), spec.range[1] * TOLERANCE)
     scaled = cv2.convertScaleAbs(pixels, alpha=gain)
     # A white background that was clipped in training stays white, though the gain be a little off.
-    _, white = cv2.threshold(cv2.min(scaled, typical), NEARLY_CLIPPED, 255, cv2.THRESH_BINARY)
+    white = above(cv2.min(scaled, typical), NEARLY_CLIPPED)
     scaled = cv2.max(scaled, cv2.min(white, cv2.threshold(typical, CLIPPED, 255, cv2.THRESH_TOZERO)[1]))
     if gain >= 1:
         return scaled
     # All that a clipped pixel tells is that it is at least this bright.
-    _, clipped = cv2.threshold(pixels, CLIPPED, 255, cv2.THRESH_BINARY)
+    clipped = above(pixels, CLIPPED)
     return cv2.max(scaled, cv2.min(clipped, typical))

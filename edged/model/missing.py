@@ -21,7 +21,7 @@ MIN_BARE = 0.15
 
 def is_missing(view: View, pixels: Array, heat: Array, threshold: float) -> bool:
     """`pixels` is what the graph saw, `heat` its map, and `threshold` the level that good parts stay under."""
-    if view.locator is None or view.typical is None:
+    if view.spec.locator is None or view.typical is None:
         return False  # nothing has a place of its own on a texture
     size = size_with_area(view.size, SIDE)
     actual, typical = resize(pixels, size), resize(view.typical, size)
@@ -31,7 +31,7 @@ def is_missing(view: View, pixels: Array, heat: Array, threshold: float) -> bool
     lost = np.count_nonzero(clear & (nearby < FADED * expected))
     if lost >= max(MIN_LOST, MIN_LOST_SHARE * np.count_nonzero(clear)):
         return True
-    if view.spec.locator is None or (part := view.spec.locator.part) is None:
+    if (part := view.spec.locator.part) is None:
         return False
     background = np.array(cv2.mean(view.pictures["background"]))
     now, usually = (largest_channel(cv2.absdiff(picture, background))[region] for picture in (actual, typical))

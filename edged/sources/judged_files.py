@@ -57,7 +57,9 @@ class JudgedFiles:
         if status.st_ctime_ns == known.changed:
             return False
         content = content_of(Path(name))
-        if content != known.content if known.content else status.st_mtime_ns > known.changed:
+        # 0.2.0 kept no content, so for its files only the date can tell.
+        differs = content != known.content if known.content else status.st_mtime_ns > known.changed
+        if differs:
             return True
         self._known[name] = Version(status.st_ctime_ns, content)
         return False

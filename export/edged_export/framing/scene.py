@@ -41,21 +41,16 @@ def learn_scene(frames: Sequence[Pyramid], region: Window | None = None) -> Lear
         spec = LocatorSpec(
             part=None, turns=turns, template_window=window, window=window, **pose_statistics(poses, area)
         )
-        locator = SceneLocator(spec, {"template": template.picture, "edges": template.edges})
+        pictures = {"template": template.picture, "edges": template.edges}
+        locator = SceneLocator(spec, pictures)
         likeness = np.median([_edge_likeness(template, frame, locator.pose(frame)) for frame in held_out])
         if likeness < MIN_EDGE_LIKENESS or spec.shift_spread > MAX_SHIFT_SPREAD * max(area.shape):
             continue
         errors = errors_on_known_moves(locator.pose, held_out)
         if errors.shift < MAX_SHIFT_ERROR and (errors.turn < MAX_TURN_ERROR or not turns):
             # The window takes in the scene's own play, so that no edge of a frame goes unseen.
-            shown = window if region else window.grown(spec.shift_spread)
-            changes = (
-                {"window": shown, "usual": centre, "loose": False} if region else {"window": shown, "loose": False}
-            )
-            return Learnt(
-                LocatorSpec.model_validate(dict(spec) | changes),
-                {"template": template.picture, "edges": template.edges},
-            )
+            changes = {"usual": centre} if region else {"window": window.grown(spec.shift_spread)}
+            return Learnt(LocatorSpec.model_validate(dict(spec) | changes | {"loose": False}), pictures)
     return None
 
 
