@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := $(VENV)/bin
 
 BASE_PACKAGES := python3-venv libgomp1
-TEST_PACKAGES := chromium fonts-dejavu-core git mosquitto mosquitto-clients openssl prometheus systemd libaravis-0.8-0 \
+TEST_PACKAGES := chromium firefox-esr fonts-dejavu-core gcc git iproute2 libc6-dev mosquitto mosquitto-clients openssl prometheus systemd libaravis-0.8-0 \
 	gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad \
 	gir1.2-gst-rtsp-server-1.0 python3-gi
 
@@ -20,6 +20,7 @@ test: $(VENV)/.dev test-packages
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m compileall -q edged export  # or each of the hundreds of commands in the tests may compile it
 	$(BIN)/pytest $(ARGS)
 
 bench: $(VENV)/.dev test-packages

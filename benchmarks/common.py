@@ -11,8 +11,17 @@ from edged_export.demo.parts import write_caps
 from tests.rig.parts import SIDE
 from tests.rig.processes import EDGED
 
-PEER_SETS = ("bottle", "screw", "magnetic_tile", "cable_gland")
-SETS = (*PEER_SETS, "capsule", "juice_bottle", "circuit_board", "wood", "solar_cell")
+SETS = (
+    "bottle",
+    "screw",
+    "magnetic_tile",
+    "cable_gland",
+    "capsule",
+    "juice_bottle",
+    "circuit_board",
+    "wood",
+    "solar_cell",
+)
 CACHE = Path(__file__).with_name(".cache")
 RESULTS = CACHE / "results"
 

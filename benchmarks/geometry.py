@@ -25,7 +25,7 @@ KEPT = ("auroc", "pixel_auroc", "aupro", "good", "defective", "false_reject_rate
 # 2 mm in the set's units, and pixels.
 DENT_DEPTH, DENT_SIGMA = 100, 10
 VARIANTS = {
-    **{f"{shots} shots": ("--shots", shots) for shots in (5, 10, 50)},
+    **{f"{shots} shots": ("--shots", shots) for shots in (10, 50)},
     "ResNet-18 backbone": ("--backbone", "resnet18.tv_in1k"),
     "residual auxiliary": ("--auxiliary", "residual"),
 }
@@ -52,6 +52,12 @@ def geometry(data):
     return {
         "fused": _figures(archive, parts),
         "colour_only": _figures(archive, parts, colour_only=True),
+        "five_shots": [
+            _figures(load_archive(retrained("variant", data / "cable_gland", "--shots", 5, "--seed", seed)), parts)[
+                "auroc"
+            ]
+            for seed in range(3)
+        ],
         "dents_caught": sum(inspector.inspect(_dented(frame)).verdict == "fail" for frame in good),
         "variants": {
             label: _figures(load_archive(retrained("variant", data / "cable_gland", *options)), parts)["auroc"]
@@ -67,7 +73,7 @@ def paper(data):
     (rules,) = fit_rules([product], preset, options)
     archive = assemble("paper", finish(product, rules, [], options), options)
     minutes = (time.perf_counter() - started) / 60
-    rivals = rival_scores(rules["main"], product.held_out["main"], product.maps("main", in_test(parts)))
+    rivals = rival_scores(rules["main"], product.held_out["main"], product.maps("main", product.encode(in_test(parts))))
     defective = [part.defective for part in in_test(parts)]
     return {
         "fit_minutes": minutes,

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from benchmarks.common import PEER_SETS, in_test, parts_of
+from benchmarks.common import SETS, in_test, parts_of
 from edged.model.health import complaint, measure
 from edged.pictures.frame import Frame
 from edged_export.data.samples import Samples
@@ -29,7 +29,7 @@ CHANGES = {
 
 def health(data):
     results = {label: {} for label in CHANGES}
-    for name in PEER_SETS:
+    for name in SETS[:4]:
         parts, preset = parts_of(data, name), PRESETS["line"]
         good = [part for part in parts if part.picture.split == "train"]
         training = Samples(choose_view(good, Options(), preset.input_shape))

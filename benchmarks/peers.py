@@ -4,8 +4,8 @@
     peers.py speed WORK_FOLDER
     peers.py accuracy DATA_SET...
 
-Each model has anomalib's default settings at 256 px. Only the graph is timed: no file reading and no
-resizing, which edged's side does include.
+Each model has anomalib's default settings, at 256 px or, for AnomalyDINO, 252. Only the graph is timed:
+no file reading and no resizing, which edged's side does include.
 """
 
 # ruff: noqa: E402
@@ -27,12 +27,14 @@ import onnxruntime
 import openvino
 import torch
 from anomalib.models.components import KCenterGreedy
+from anomalib.models.image.anomaly_dino.torch_model import AnomalyDINOModel
 from anomalib.models.image.efficient_ad.torch_model import EfficientAdModel
 from anomalib.models.image.padim.torch_model import PadimModel
 from anomalib.models.image.patchcore.torch_model import PatchcoreModel
-from sklearn.metrics import roc_auc_score
 
-SIDE, BANK_SHARE, TIMED_PICKS = 256, 0.1, 300
+from benchmarks.ranking import ranking_figures
+
+SIDE, DINO_SIDE, BANK_SHARE, TIMED_PICKS = 256, 252, 0.1, 300
 ACCURACY_BANK_SHARE = 0.02
 NAMES = ("PatchCore", "PaDiM", "EfficientAD-S")
 
@@ -47,8 +49,8 @@ class ScoreAndMap(torch.nn.Module):
         return result.pred_score, result.anomaly_map
 
 
-def load(path):
-    rgb = cv2.resize(cv2.imread(str(path))[..., ::-1], (SIDE, SIDE), interpolation=cv2.INTER_AREA) / 255
+def load(path, side=SIDE):
+    rgb = cv2.resize(cv2.imread(str(path))[..., ::-1], (side, side), interpolation=cv2.INTER_AREA) / 255
     return torch.tensor((rgb - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).float().permute(2, 0, 1)[None]
 
 
@@ -86,6 +88,15 @@ def fit_padim(pictures):
     model.feature_extractor.eval()
     for picture in pictures:
         model(picture)
+    model.fit()
+    return model
+
+
+def fit_anomaly_dino(paths):
+    model = AnomalyDINOModel().train()
+    model.feature_encoder.eval()
+    for path in paths:
+        model(load(path, DINO_SIDE))
     model.fit()
     return model
 
@@ -130,7 +141,7 @@ def accuracy(*folders):
     """anomalib's own selection takes hours on a CPU, so the bank is picked by the same rule in batches."""
     from edged_export.fusion.coreset import select_coreset
 
-    results = {"PatchCore": {}, "PaDiM": {}}
+    results = {"PatchCore": {}, "AnomalyDINO": {}, "PaDiM": {}}
     for folder in folders:
         torch.manual_seed(0)
         train, test = (sorted((folder / split).rglob("*.jpg")) for split in ("train", "test"))
@@ -139,9 +150,11 @@ def accuracy(*folders):
         count = int(ACCURACY_BANK_SHARE * len(patches))
         patchcore.memory_bank = patches[select_coreset(sampler.features.numpy(), count, np.random.default_rng(0))]
         defective = ["good" not in path.relative_to(folder).parts for path in test]
-        for name, model in {"PatchCore": patchcore, "PaDiM": fit_padim(pictures)}.items():
-            scores = [model.eval()(load(path)).pred_score.item() for path in test]
-            results[name][folder.name] = roc_auc_score(defective, scores)
+        models = {"PatchCore": patchcore, "AnomalyDINO": fit_anomaly_dino(train), "PaDiM": fit_padim(pictures)}
+        for name, model in models.items():
+            side = DINO_SIDE if name == "AnomalyDINO" else SIDE
+            scores = [model.eval()(load(path, side)).pred_score.item() for path in test]
+            results[name][folder.name] = ranking_figures(defective, scores)
         print(results, file=sys.stderr)
     return results
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+from edged_export.freezing.running import run_nodes
 from edged_export.fusion.bounded_rule import picture_scores
-from edged_export.fusion.rule import run_on_maps
 from edged_export.fusion.rule import scores as rule_scores
 
 
 def rival_scores(rule, good, maps):
     """`good` holds the raw maps of held-out good parts, and `maps` those to score."""
-    branches, good_branches = run_on_maps(rule.normalised, maps), run_on_maps(rule.normalised, good)
+    branches, good_branches = run_nodes(rule.normalised, maps), run_nodes(rule.normalised, good)
 
     def top(values):
         return picture_scores(values, rule.top)

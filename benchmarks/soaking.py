@@ -8,6 +8,7 @@ import cv2
 import psutil
 
 from benchmarks.common import small_stacker
+from tests.rig.cameras import capture_processes
 from tests.rig.mqtt import Mosquitto
 from tests.rig.parts import cap
 from tests.rig.processes import Daemon
@@ -21,9 +22,10 @@ def _usage(daemon):
     for _ in range(20):
         looks.append((process.memory_info().rss / 1e6, process.num_threads(), process.num_fds()))
         time.sleep(0.1)
-    capture = min(process.children(), key=psutil.Process.create_time).memory_info().rss / 1e6
+    lasting = [*daemon.workers(), min(capture_processes(daemon), key=psutil.Process.create_time)]
+    children = sum(child.memory_info().rss for child in lasting) / 1e6
     memory, threads, descriptors = map(min, zip(*looks, strict=True))
-    return {"memory_mb": memory + capture, "threads": threads, "descriptors": descriptors}
+    return {"memory_mb": memory + children, "threads": threads, "descriptors": descriptors}
 
 
 def soak(_data):

@@ -15,7 +15,7 @@ import numpy as np
 from kymatio.scattering2d.frontend.numpy_frontend import ScatteringNumPy2D
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import CACHE, PEER_SETS, in_test, parts_of, processor, timed, trained
+from benchmarks.common import CACHE, SETS, in_test, parts_of, processor, retrained, timed, trained
 from benchmarks.stacker_accuracy import fitted_stacker
 from edged.model.archive import write_archive
 from edged.model.inspector import Inspector
@@ -48,7 +48,7 @@ def _peers(*arguments):
 
 
 def peer_accuracy(data):
-    return _peers("accuracy", *(data / name for name in PEER_SETS))
+    return _peers("accuracy", *(data / name for name in SETS))
 
 
 def write_bmps(folder, parts, count):
@@ -131,6 +131,20 @@ def _locating_ms(model, folder):
     return {"look": 1000 * float(np.median(looks)), "whole": whole}
 
 
+def _teaching_ms(product, parts, folder, work):
+    """An inspection without and with ten taught defects. They take turns, so that the machine's drift is shared."""
+    (work / "taught/train").mkdir(parents=True)
+    (work / "taught/train/good").symlink_to(product / "train/good")
+    for number, part in enumerate([part for part in parts if part.defective][::6][:10]):
+        (kind := work / "taught/train" / part.picture.kind).mkdir(exist_ok=True)
+        (kind / f"{number}.jpg").symlink_to(part.picture.path)
+    models = {"untaught": CACHE / "models/fusion.edged", "taught": retrained("taught", work / "taught")}
+    inspectors = {name: Inspector.load(model) for name, model in models.items()}
+    frames = [read_frame(path) for path in sorted(folder.iterdir())[:40]]
+    rounds = [{name: _one_core_ms(one.inspect, frames) for name, one in inspectors.items()} for _ in range(7)]
+    return {name: float(np.median([times[name] for times in rounds])) for name in models}
+
+
 def kymatio_ms():
     transform = ScatteringNumPy2D(3, (128, 128), 8)
     return _one_core_ms(transform, np.random.default_rng(0).random((60, 128, 128), np.float32))
@@ -155,6 +169,7 @@ def _race(work, bottles):
     kymatio = [sys.executable, "-c", "from benchmarks.speed import kymatio_ms; print(kymatio_ms())"]
     return {
         "fusion": further_file_ms(CACHE / "models/fusion.edged", bottles["fusion"]),
+        "thorough": further_file_ms(CACHE / "models/thorough-bottle.edged", bottles["thorough"]),
         "peers": _peers("speed", work),
         "stacker": further_file_ms(CACHE / "models/stacker.edged", bottles["stacker"]),
         "kymatio": float(subprocess.check_output(kymatio, cwd=ROOT)),
@@ -169,10 +184,11 @@ def speed(data):
     bottle, glands = parts_of(data, "bottle"), parts_of(data, "cable_gland", geometry=True)
     colour = trained("fusion-cable_gland-0", data / "cable_gland", "--no-geometry")
     geometry = trained("fusion-3d-line", data / "cable_gland")
+    trained("thorough-bottle", data / "bottle", "--preset", "thorough")
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         pairs = write_bmps(work / "pairs", _mixed(glands), 220)
-        counts = {"fusion": 420, "stacker": 3000}
+        counts = {"fusion": 420, "thorough": 60, "stacker": 3000}
         bottles = {method: write_bmps(work / method, _mixed(bottle), count) for method, count in counts.items()}
         results = {
             "processor": processor(),
@@ -185,6 +201,7 @@ def speed(data):
                 "bottle": _locating_ms(CACHE / "models/fusion.edged", bottles["fusion"]),
                 "cable_gland": _locating_ms(colour, pairs),
             },
+            "teaching": _teaching_ms(data / "bottle", bottle, bottles["fusion"], work),
             "unfrozen": _unfrozen_ms(bottle, bottles["stacker"]),
             "native": _race(work, bottles),
             "avx2": None,

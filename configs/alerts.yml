@@ -27,8 +27,8 @@ groups:
         annotations:
           summary: "{{ $labels.line }}/{{ $labels.station }}: the station makes no progress"
           action: >-
-            systemd's watchdog restarts the daemon. If it happens again, check the PC's memory and
-            load.
+            The daemon replaces the model's worker, or else systemd's watchdog restarts the daemon.
+            If it happens again, check the PC's memory and load.
 
       - alert: EdgedRecipeUnknown
         expr: edged_condition{condition="recipe_unknown"} == 1
@@ -49,13 +49,12 @@ groups:
 
       - alert: EdgedLatencyNearDeadline
         expr: >-
-          histogram_quantile(0.99, sum by (line, station, le)
-          (rate(edged_verdict_latency_seconds_bucket[5m]))) > 0.8 * max by (line, station)
-          (edged_deadline_seconds)
+          sum by (line, station) (rate(edged_near_deadline_total[5m])) / sum by (line, station)
+          (rate(edged_verdicts_total[5m])) > 0.01
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.line }}/{{ $labels.station }}: p99 latency is over 80% of the deadline"
+          summary: "{{ $labels.line }}/{{ $labels.station }}: over 1% of verdicts take over 80% of the deadline"
           action: >-
             Look at time by stage. Stop other load on the PC, raise `threads`, or lengthen
             `deadline_ms`.
@@ -117,11 +116,13 @@ groups:
             to MQTT is acting.
 
       - alert: EdgedBrokerRefuses
-        expr: increase(edged_mqtt_refused_total[5m]) > 0
+        expr: increase(edged_mqtt_refused_total[5m]) > 0 or max without (station, condition) (edged_condition{condition="mqtt_refused"}) == 1
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.line }}: the broker refuses messages"
-          action: Give the line's user read and write access to `edged/LINE/#` in the broker's ACL.
+          action: >-
+            Give the line's user read and write access to `edged/LINE/#` in the broker's ACL, and
+            each daemon its own `line`.
 
       - alert: EdgedOutboxDropping
         expr: increase(edged_outbox_dropped_total[10m]) > 0
@@ -139,3 +140,26 @@ groups:
           action: >-
             Free space under `state_dir`, and do not restart the daemon first: undelivered verdicts
             are only in its memory.
+
+      - alert: EdgedRecordsLost
+        expr: edged_condition{condition="records_lost"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.line }}/{{ $labels.station }}: some verdicts or records were lost"
+          action: The live page says what was lost. Check the disk, and find the gap by `boot` and `seq`.
+
+      - alert: EdgedPicturesDropped
+        expr: edged_condition{condition="pictures_dropped"} == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.line }}/{{ $labels.station }}: the disk is too slow for the evidence"
+          action: Raise `evidence.pass_every`, or put `state_dir` on a faster disk.
+
+      - alert: EdgedPartsTouch
+        expr: edged_condition{condition="parts_touch"} == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.line }}/{{ $labels.station }}: parts touch each other, and are not inspected"
+          action: Space the parts on the belt, or trigger the camera from a sensor.

@@ -1,12 +1,16 @@
 """Models are trained once a run, through the command line, on generated parts."""
 
 import contextlib
+import re
+import subprocess
 from pathlib import Path
 
 import hypothesis
 import pytest
+from playwright.sync_api import expect
 
 from edged_export.demo.parts import write_caps
+from tests.rig.browser import PANEL, chromium
 from tests.rig.mqtt import Mosquitto, Subscriber
 from tests.rig.parts import BLUE, SIDE, write_scans, write_series
 from tests.rig.processes import Daemon, edged
@@ -14,6 +18,9 @@ from tests.rig.processes import Daemon, edged
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
 hypothesis.settings.register_profile("long", deadline=None, max_examples=20_000, database=None)
 hypothesis.settings.load_profile("quick")
+expect.set_options(timeout=15_000)
+
+LOCAL = re.compile(r"(blob:)?http://127\.0\.0\.1|file:")
 
 
 @pytest.fixture(scope="session")
@@ -80,6 +87,37 @@ def real_data():
     if not (folder / "data").is_dir():
         pytest.skip("the research data sets are not beside the checkout")
     return folder
+
+
+@pytest.fixture
+def isolated():
+    """Put this before a command, to run it in a network namespace of its own."""
+    prefix = ["unshare", "--user", "--map-root-user", "--net"]
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("this user may not make a network namespace")
+    return prefix
+
+
+@pytest.fixture
+def new_page():
+    """In Chromium, each like another person's. A script error, a dialog or a request to elsewhere fails the test."""
+    with chromium() as browser:
+        errors = []
+
+        def open_page(size=PANEL, **options):
+            page = browser.new_page(viewport=size, **options)
+            page.on("pageerror", lambda error: errors.append(error))
+            page.on("dialog", lambda dialog: errors.append(dialog))
+            page.on("request", lambda request: LOCAL.match(request.url) or errors.append(request.url))
+            return page
+
+        yield open_page
+        assert not errors
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()
 
 
 @pytest.fixture

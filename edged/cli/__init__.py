@@ -9,7 +9,7 @@ import click
 
 from edged.errors import EdgedError
 
-BUILT_IN = ("bench", "capture", "check", "evidence", "files", "run", "score")
+BUILT_IN = ("bench", "capture", "check", "evidence", "files", "report", "run", "score", "threshold")
 PLUGINS = "edged.commands"
 
 

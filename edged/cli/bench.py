@@ -14,6 +14,8 @@ from edged.errors import BadInput, naming
 from edged.model.archive import load_archive
 from edged.model.inspector import Inspector, probe_sample
 from edged.model.locating.placement import Placement, Pose, Window
+from edged.model.measuring import FURTHER_LOOKS
+from edged.model.tray import Tray
 from edged.model.view import Sample, View
 from edged.pictures.frame import Frame
 
@@ -32,6 +34,11 @@ def bench(model: Path, seconds: float, threads: int, as_json: bool) -> None:
     with naming(model):
         inspector = Inspector(archive, threads=threads)
     frame = _full_size(probe_sample(archive, 0), inspector.view)
+    if inspector.tray:
+        frame = _filled_tray(frame, inspector.tray)
+    limit = inspector.manifest.millimetres and inspector.manifest.millimetres.min_defect
+    # Measuring small blemishes and painting them out takes about as long again as each further look.
+    slowest_path = 1 + 2 * FURTHER_LOOKS if limit else 1
     times: list[float] = []
     end = time.perf_counter() + seconds
     while (started := time.perf_counter()) < end or len(times) < 5:
@@ -49,9 +56,22 @@ def bench(model: Path, seconds: float, threads: int, as_json: bool) -> None:
         "p99_ms": round(p99, 2),
         "max_ms": round(max(times), 2),
         "parts_per_second": round(1000 / float(np.mean(times)), 1),
-        "suggested_deadline_ms": 5 * math.ceil((max(HEADROOM * p99, *times) + OVERHEAD_MS) / 5),
+        "suggested_deadline_ms": 5 * math.ceil((slowest_path * max(HEADROOM * p99, *times) + OVERHEAD_MS) / 5),
     }
     click.echo(json.dumps(figures) if as_json else "\n".join(f"{key:22} {value}" for key, value in figures.items()))
+
+
+def _filled_tray(pocket: Frame, tray: Tray) -> Frame:
+    spec = tray.view.spec
+    boxes = tray.boxes(Pose(*spec.locator.usual) if spec.locator else Pose(0, 0, 0), spec.frame_size)
+
+    def repeated(array: Array) -> Array:
+        whole = np.full((*spec.frame_size[::-1], *array.shape[2:]), array[0, 0], array.dtype)
+        for left, top, right, bottom in boxes:
+            whole[top:bottom, left:right] = cv2.resize(array, (right - left, bottom - top))
+        return whole
+
+    return Frame(repeated(pocket.pixels), None if pocket.depth is None else repeated(pocket.depth))
 
 
 def _full_size(probe: Sample, view: View) -> Frame:

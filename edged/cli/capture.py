@@ -3,7 +3,8 @@
 import contextlib
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from itertools import islice
 from pathlib import Path
 
@@ -11,9 +12,11 @@ import click
 from pydantic import ValidationError
 
 from edged.config.loading import load_config
-from edged.config.schema import BASE_FOLDER, CameraConfig
+from edged.config.schema import CameraConfig
+from edged.config.values import BASE_FOLDER
 from edged.errors import BadInput, EdgedError, first_problem
 from edged.files import require_writable
+from edged.model.finding import MAIN_VIEW
 from edged.pictures.frame import Frame
 from edged.pictures.writing import write_frame
 from edged.sources.camera import Camera, connect
@@ -49,16 +52,33 @@ from edged.sources.shot import CameraError
 @click.option(
     "--station", metavar="NAME", help="SOURCE is a configuration file: use this station's camera and trigger."
 )
-def capture(source: str, folder: Path, count: int, every: float, station: str | None, **camera: str | None) -> None:
+@click.option("--view", metavar="NAME", help="With --station: only this view. Otherwise each gets a subfolder.")
+def capture(
+    source: str, folder: Path, count: int, every: float, station: str | None, view: str | None, **camera: str | None
+) -> None:
     """Save frames from SOURCE into FOLDER without loss, as the daemon would see them.
 
     SOURCE is anything that a station's `source` may be.
     """
-    config = _station(Path(source), station) if station else _camera(source=source, **camera)
-    require_writable(folder / "frame.png")
-    run = f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 4096:03x}"
+    if view and not station:
+        raise BadInput("--view needs --station")
+    views = _views(Path(source), station, view) if station else {MAIN_VIEW: _camera(source=source, **camera)}
+    folders = {name: folder / name if len(views) > 1 else folder for name in views}
+    for own in folders.values():
+        require_writable(own / "frame.png")
+    run, stop = f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 4096:03x}", threading.Event()
+    with ThreadPoolExecutor(len(views)) as pool:
+        try:
+            saving = [pool.submit(_save, views[name], folders[name], run, count, every, stop) for name in views]
+            for finished in as_completed(saving):
+                finished.result()
+        finally:
+            stop.set()
+
+
+def _save(config: CameraConfig, folder: Path, run: str, count: int, every: float, stop: threading.Event) -> None:
     try:
-        with contextlib.closing(_frames(config, every)) as frames:
+        with contextlib.closing(_frames(config, every, stop)) as frames:
             for number, frame in enumerate(islice(frames, count), 1):
                 click.echo(write_frame(folder, f"{run}-{number:06}", frame)[0])
     except CameraError as error:
@@ -73,19 +93,22 @@ def _camera(**keys: str | None) -> CameraConfig:
         raise BadInput(first_problem(error)) from None
 
 
-def _station(path: Path, name: str) -> CameraConfig:
+def _views(path: Path, name: str, only: str | None) -> Mapping[str, CameraConfig]:
     stations = load_config(path).stations
     if name not in stations:
         raise BadInput(f"{path}: no station {name!r}; it has {', '.join(stations)}")
-    return stations[name]
+    views = stations[name].by_view
+    if only and only not in views:
+        raise BadInput(f"{path}: station {name} has no view {only!r}; it has {', '.join(views)}")
+    return {only: views[only]} if only else views
 
 
-def _frames(config: CameraConfig, every: float) -> Generator[Frame, None, None]:
+def _frames(config: CameraConfig, every: float, stop: threading.Event) -> Generator[Frame, None, None]:
     presence = Presence(config.presence_contrast, config.presence_area) if config.trigger == "presence" else None
     with contextlib.ExitStack() as stack:
         depth = stack.enter_context(_depth_camera(config))
         due = 0.0
-        for shot in stack.enter_context(contextlib.closing(connect(config.source, config, threading.Event()))):
+        for shot in stack.enter_context(contextlib.closing(connect(config.source, config, stop))):
             if shot is None:
                 continue
             for part in presence.observe(shot) if presence else [shot]:

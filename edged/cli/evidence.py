@@ -4,15 +4,16 @@ import csv
 import json
 import sqlite3
 import sys
-from datetime import datetime
 from pathlib import Path
 
 import click
 
+from edged.cli.tables import as_text, parse_time
 from edged.config.loading import load_config
 from edged.errors import BadInput, EdgedError
-from edged.outputs.evidence import INDEX, EvidenceStore, Query
 from edged.pictures.finding import subfolders
+from edged.storage.evidence import INDEX, Evidence
+from edged.storage.evidence_query import Query
 
 COLUMNS = (
     "captured_at",
@@ -28,22 +29,19 @@ COLUMNS = (
     "seq",
     "label",
     "picture",
+    "code",
+    "kind",
+    "shadow_verdict",
+    "label_kind",
 )
-
-
-def _seconds(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
-    try:
-        return datetime.fromisoformat(text).timestamp() if text else None
-    except ValueError:
-        raise click.BadParameter("give a time such as 2027-01-02T06:00 (local) or 2027-01-02T06:00Z") from None
 
 
 @click.command(epilog="Example: edged evidence /var/lib/edged --since 2027-01-02T06:00 > shift.csv")
 @click.argument("where", metavar="CONFIG|STATE_DIR", type=click.Path(path_type=Path))
 @click.option("--station", metavar="NAME", help="Only this station's records.")
 @click.option("--part-id", metavar="ID", help="Only this part's records.")
-@click.option("--since", callback=_seconds, metavar="TIME", help="Captured at or after this ISO 8601 time.")
-@click.option("--until", callback=_seconds, metavar="TIME", help="Captured before this time.")
+@click.option("--since", callback=parse_time, metavar="TIME", help="Captured at or after this ISO 8601 time.")
+@click.option("--until", callback=parse_time, metavar="TIME", help="Captured before this time.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines in place of CSV.")
 def evidence(
     where: Path,
@@ -62,27 +60,23 @@ def evidence(
         table.writerow(COLUMNS)
     record = None
     try:
-        for record in EvidenceStore(folder).find_all(Query(station, part_id, since, until)):
+        for record in Evidence(folder).find_all(Query(station, part_id, since, until)):
             row = {
                 "id": record.id,
                 **record.verdict,
-                "label": record.label,
+                "label": record.mark and record.mark.label,
+                "label_kind": record.mark and record.mark.kind,
                 "picture": str(record.files[0]) if record.files else None,
+                "pictures": {view: str(own.files[0]) for view, own in record.views.items() if own.files},
+                "shadow": record.shadow,
+                "shadow_verdict": record.shadow and record.shadow["verdict"],
             }
             if as_json:
                 print(json.dumps(row))
             else:
-                table.writerow(_as_text(row[column]) for column in COLUMNS)
+                table.writerow(as_text(row.get(column)) for column in COLUMNS)
     except sqlite3.Error as error:
         raise EdgedError(f"cannot read {folder / INDEX}: {error}") from None
     if record is None:
         stations = ", ".join(subfolders(folder)) or "no station"
         click.echo(f"No record matches. Frames are kept for {stations}", err=True)
-
-
-def _as_text(value: object) -> object:
-    """A spreadsheet runs a cell that starts like a formula."""
-    risky = isinstance(value, str) and (
-        value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))
-    )
-    return f"'{value}" if risky else value

@@ -59,5 +59,16 @@ def _shortened(name: str) -> str:
 
 def _row(picture: Path, finding: Finding) -> str:
     value = "-" if finding.score is None else f"{finding.score:.4f}"
-    remark = finding.reason or ("colour only" if finding.colour_only else None)
+    remark = ", ".join(_remarks(finding))
     return f"{finding.verdict:13} {value:>9} {finding.threshold:9.4f}  {picture}" + (f"  ({remark})" if remark else "")
+
+
+def _remarks(finding: Finding) -> list[str]:
+    remarks = [text for text in (finding.reason, finding.kind) if text]
+    if lengths := [region["length_mm"] for region in finding.regions if "length_mm" in region]:
+        remarks.append(f"{max(lengths):.1f} mm")
+    if pockets := [str(number) for number, part in enumerate(finding.parts or (), 1) if part["verdict"] == "fail"]:
+        remarks.append(f"pocket {' '.join(pockets)}")
+    if finding.colour_only:
+        remarks.append("colour only")
+    return remarks

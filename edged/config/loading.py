@@ -10,7 +10,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import SettingsError
 
-from edged.config.schema import BASE_FOLDER, LineConfig, StationConfig
+from edged.config.schema import LineConfig, StationConfig, ViewConfig
+from edged.config.values import BASE_FOLDER
 from edged.errors import BadInput, naming
 from edged.files import read_bytes
 
@@ -71,8 +72,12 @@ def _explain(problem: ErrorDetails) -> str:
 
 def _unknown_key(location: tuple[str, ...]) -> str:
     section: type[BaseModel] = LineConfig
-    if len(location) > 1:
+    if len(location) > 3 and location[2] == "views":
+        section = ViewConfig
+    elif len(location) > 1:
         section = StationConfig if location[0] == "stations" else type(LineConfig.model_fields[location[0]].default)
+    if len(location) > 1 and location[-1] in LineConfig.model_fields:
+        return "this key belongs at the top of the file, before the first [section]"
     close = difflib.get_close_matches(location[-1].lower(), section.model_fields, n=1)
     return f"unknown key; did you mean {close[0]}?" if close else f"unknown key; use {', '.join(section.model_fields)}"
 

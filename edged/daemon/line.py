@@ -1,172 +1,208 @@
-"""A running line: its outputs, stations and servers, and how a new configuration is applied to them."""
+"""A running line: its journal, adapters and stations, and how a new configuration is applied to them."""
 
+import asyncio
 import contextlib
-import fcntl
 import logging
-import os
+import math
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Coroutine
+from functools import partial
 
+from edged.adapters.table import ADAPTERS
+from edged.background import BlockingWork
 from edged.config.schema import LineConfig
-from edged.errors import BadInput, EdgedError
-from edged.outputs.bundle import Outputs
-from edged.outputs.evidence import EvidenceStore
-from edged.outputs.evidence_keeper import EvidenceKeeper
-from edged.outputs.metrics import Metrics
-from edged.outputs.mqtt import Incoming, MqttLink
-from edged.outputs.mqtt_client import Connector
-from edged.outputs.outbox import Outbox
-from edged.plc.server import PlcServer
-from edged.stations.mqtt_requests import HANDLERS
-from edged.stations.recipes import load_chosen_recipe
+from edged.daemon.delivery import Delivery
+from edged.errors import BadInput, naming
+from edged.metrics import Metrics
+from edged.pictures.shared import SharedPixels
+from edged.stations.camera_intake import CameraIntake
+from edged.stations.folder_memory import doubt_every_file
+from edged.stations.interface import LINE_CONDITIONS, LOSS_SHOWN_S
+from edged.stations.part import Recipe
+from edged.stations.recipes import Recipes
+from edged.stations.services import Services
 from edged.stations.station import Station
-from edged.stations.status import clear_stale_condition
-from edged.web.access import read_token
-from edged.web.app import make_app
-from edged.web.server import WebServer
+from edged.storage.chosen_recipes import require_listed
+from edged.storage.delivery_note import DeliveryNote
+from edged.storage.journal import Journal
+from edged.storage.journal_file import JournalFile
+from edged.workers.models import Models
 
-# How long start-up waits to learn whether the broker and the cameras are there. It goes on without them.
+# How long applying a configuration waits to learn whether its cameras are there. It goes on without them.
 FIRST_TRY_S = 3.0
+SYNC_EVERY_S, STORE_EVERY_S, THIN_OUT_EVERY_S = 1.0, 0.25, 3600
 log = logging.getLogger(__name__)
+
+Loaded = dict[str, tuple[Recipes, Recipe]]
+"""For each station: its recipes, and the one that is to run."""
 
 
 class Line:
-    """Use `running`. Only the main thread changes a line."""
+    """It is the adapters' `LineAccess`, and hears of the journal's `Losses`."""
 
-    def __init__(self, config: LineConfig) -> None:
-        self.config = config
+    def __init__(self, config: LineConfig, delivery_note: DeliveryNote) -> None:
+        self.config, self.metrics = config, Metrics()
         self.stations: dict[str, Station] = {}
-        self.token: str | None = None
-        metrics = Metrics()
-        outbox = Outbox(config.outbox_file, config.outbox, metrics)
-        mqtt = MqttLink(config.line, Connector(config.mqtt), outbox, metrics, self._on_request)
-        evidence = EvidenceKeeper(EvidenceStore(config.evidence_dir), config.evidence, metrics)
-        self.outputs = Outputs(
-            metrics, outbox, mqtt, evidence, config.state_dir, (config.evidence_dir, config.reviewed_dir)
+        self._file = JournalFile(config.outbox_file)
+        self.journal = Journal(self._file, delivery_note, BlockingWork("journal"), self)
+        self._adapters = [adapter(self) for adapter in ADAPTERS]
+        self._delivery = Delivery(config.line, self.journal, self._adapters)
+        shared, pictures = SharedPixels(), (config.evidence_dir, config.reviewed_dir)
+        self._services = Services(
+            self._delivery, self.journal, Models(shared), shared, BlockingWork("recipes"), config.state_dir, pictures
         )
-        self.web: WebServer | None = None
-        self._plc: PlcServer | None = None
+        self._loss, self._loss_at = "", -math.inf
+        self._chores: list[asyncio.Task[None]] = []
+        self._journal_chores: list[asyncio.Task[None]] = []
 
-    def is_healthy(self) -> bool:
-        return self.outputs.mqtt.is_working() and all(station.is_progressing() for station in self.stations.values())
+    async def start(self) -> None:
+        await self.journal.open()
+        self._journal_chores = [self.start_chore(self._keep_journal()), self.start_chore(self._sync_journal())]
+        self.start_chore(self._keep_totals())
+        with self._services.models.keeping_all():
+            loaded = await self._load(self.config)
+            await self._configure_adapters(self.config)
+            await self._switch(self.config, loaded, starting=True)
+        await self._require_possible_cameras()
 
-    def maintain(self) -> None:
-        self.outputs.outbox.maintain()
-        self.outputs.evidence.maintain()
-        for station in self.stations.values():
-            station.maintain()
-
-    def reload(self, config: LineConfig) -> None:
+    async def reload(self, config: LineConfig) -> None:
         """Raises, with the line as it was, if `config` cannot be applied."""
         if config.state_dir != self.config.state_dir:
             raise BadInput("state_dir: a change takes a restart")
-        old = self.config
-        try:
-            self.apply(config)
-        except Exception:
-            if self.config is not old:
-                self.apply(old)
-            raise
+        async with contextlib.AsyncExitStack() as stack:
+            stack.enter_context(self._services.models.keeping_all())
+            for station in self.stations.values():
+                await stack.enter_async_context(station.switching)
+            old, running = self.config, {name: (one.recipes, one.recipe) for name, one in self.stations.items()}
+            stack.callback(self._tell_of_removed, {*old.stations, *config.stations})
+            # What can be known to fail comes first, while no station has changed.
+            loaded = await self._load(config)
+            await self._configure_adapters(config)
+            try:
+                await self._switch(config, loaded)
+                await self._require_possible_cameras()
+            except Exception:
+                await self._configure_adapters(old)
+                await self._switch(old, running)
+                raise
 
-    def apply(self, config: LineConfig) -> None:
-        outputs = self.outputs
-        # What can be known to fail comes first, while nothing has changed.
-        connector, token = Connector(config.mqtt), read_token(config.http)
-        recipes = {name: load_chosen_recipe(config, name) for name in config.stations}
-        self.config, self.token = config, token
-        self._serve_http()
-        outputs.outbox.limits, outputs.evidence.config = config.outbox, config.evidence
-        outputs.mqtt.expects_triggers = any(station.trigger == "mqtt" for station in config.stations.values())
-        if (config.line, connector.settings) != (outputs.mqtt.line, outputs.mqtt.connector.settings):
-            outputs.mqtt.reconnect(config.line, connector)
+    async def stop(self) -> None:
+        await asyncio.gather(*(station.stop() for station in self.stations.values()))
+        self._services.models.stop()
+        await self.journal.all_told()
+        await asyncio.gather(*(adapter.stop() for adapter in self._adapters))
+        for chore in self._chores:
+            chore.cancel()
+        if self._journal_chores:
+            await self.journal.close()
 
-        before, stations = self.stations, {}
+    def maintain(self, elapsed: float) -> None:
+        """A few times a second."""
+        for chore in self._chores:
+            if chore.done() and not chore.cancelled():
+                chore.result()  # a failure ends the daemon, which is better than going on without it
+        self._services.models.maintain(
+            (model for one in self.stations.values() for model in one.models_in_use), elapsed
+        )
+        self._services.shared.give_back()
+        complaints = self._complaints()
+        for station in self.stations.values():
+            station.maintain()
+            station.status.update(complaints)
+
+    def start_chore(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        self._chores.append(task := asyncio.create_task(work))
+        return task
+
+    def is_healthy(self) -> bool:
+        return all(station.is_working for station in self.stations.values())
+
+    def summary(self) -> dict[str, object]:
+        return {key: value for adapter in self._adapters for key, value in adapter.summary().items()}
+
+    def report(self, what: str) -> None:
+        log.error("Records were lost: %s", what)
+        self._loss, self._loss_at = what, time.monotonic()
+        for name, station in self.config.stations.items():
+            if station.watches_folder:
+                self.journal.remember(doubt_every_file(name))
+
+    def count_dropped(self, limit: str, count: int) -> None:
+        self.metrics.outbox_dropped.labels(limit).inc(count)
+
+    def _complaints(self) -> dict[str, str | None]:
+        recent_loss = self._loss if time.monotonic() - self._loss_at < LOSS_SHOWN_S else None
+        own = {"storage": self.journal.problem, "records_lost": recent_loss}
+        texts = defaultdict(list)
+        for complaints in (own, *(adapter.complaints() for adapter in self._adapters)):
+            for name, text in complaints.items():
+                if text:
+                    texts[name].append(text)
+        return {name: "; ".join(texts[name]) or None for name in LINE_CONDITIONS}
+
+    async def _load(self, config: LineConfig) -> Loaded:
+        loaded = {}
         for name, settings in config.stations.items():
-            stations[name] = before.get(name) or Station(name, settings, recipes[name], outputs)
-        self._serve_plc([stations[name] for name, settings in config.stations.items() if settings.trigger == "modbus"])
-        self.stations = stations
-        if not outputs.mqtt.is_working():
-            outputs.evidence.start()
-            outputs.mqtt.start()
-            outputs.mqtt.tried.wait(FIRST_TRY_S)
-        for name in before.keys() - stations.keys():
-            before[name].stop()
-            before[name].status.update(dict.fromkeys(before[name].status.conditions))  # or the broker keeps them
-            outputs.metrics.remove_station(name)
-        for name, station in stations.items():
+            with naming(f"stations.{name}"):
+                running = self.stations.get(name)
+                recipes = running.recipes if running else await Recipes.read(config, name, self._services)
+                require_listed(settings, recipes.choice)
+                loaded[name] = recipes, await recipes.load(settings, recipes.choice.recipe)
+        return loaded
+
+    async def _configure_adapters(self, config: LineConfig) -> None:
+        for count, adapter in enumerate(self._adapters, 1):
+            try:
+                await adapter.apply(config)
+            except Exception:
+                for changed in self._adapters[:count] if config is not self.config else ():
+                    await changed.apply(self.config)
+                raise
+
+    async def _switch(self, config: LineConfig, loaded: Loaded, *, starting: bool = False) -> None:
+        self.config, self._delivery.line = config, config.line
+        before = self.stations
+        await asyncio.gather(*(station.stop() for name, station in before.items() if name not in loaded))
+        await self.journal.all_told()
+        self.stations = {name: before.get(name) or Station(name, *loaded[name], self._services) for name in loaded}
+        self.maintain(0)
+        if starting:
+            await self._services.models.wait_for_workers()
+            await asyncio.gather(*(adapter.start() for adapter in self._adapters))
+        for name, station in self.stations.items():
             if name in before:
-                station.reconfigure(config.stations[name], recipes[name])
+                await station.reconfigure(config.stations[name], loaded[name][1])
             else:
-                station.start()
-        self._require_possible_cameras()
+                await station.start()
 
-    def stop(self) -> None:
-        with ThreadPoolExecutor(max(1, len(self.stations))) as pool:
-            list(pool.map(Station.stop, self.stations.values()))
-        for part in (self._plc, self.outputs.mqtt, self.outputs.evidence, self.web):
-            if part:
-                part.stop()
-        self.outputs.outbox.close()
+    def _tell_of_removed(self, names: set[str]) -> None:
+        for name in names - self.stations.keys():
+            for adapter in self._adapters:
+                adapter.on_removed(name)
 
-    def _on_request(self, station: str, kind: str, request: Incoming) -> None:
-        if kind not in HANDLERS:
-            if request.retained:
-                clear_stale_condition(self.outputs.mqtt, station, kind.removeprefix("alarm/"), request.payload)
-        elif found := self.stations.get(station):
-            HANDLERS[kind](found, request)
-        else:
-            log.warning("Ignoring a %s for the unknown station %r", kind, station[:64])
-
-    def _serve_http(self) -> None:
-        if self.web and self.web.address == self.config.http.listen:
-            return
-        if self.web:
-            self.web.stop()
-            self.web = None
-        self.web = WebServer(self.config.http.listen, make_app(self))
-
-    def _serve_plc(self, wanted: list[Station]) -> None:
-        earlier = self._plc
-        if earlier and (earlier.address, list(earlier.handshakes)) != (self.config.modbus.listen, wanted):
-            earlier.stop()
-            self._plc = None
-        if wanted and not self._plc:
-            self._plc = PlcServer(self.config.modbus.listen, wanted, earlier)
-
-    def _require_possible_cameras(self) -> None:
-        """A camera that is unplugged may come back. One whose library is missing will not."""
+    async def _require_possible_cameras(self) -> None:
         give_up = time.monotonic() + FIRST_TRY_S
         for name, station in self.stations.items():
-            for key, camera in station.intake.cameras.items():
-                camera.tried.wait(max(0, give_up - time.monotonic()))
-                if camera.hopeless:
-                    raise BadInput(f"stations.{name}.{key}: {camera.hopeless}")
+            if isinstance(station.intake, CameraIntake):
+                try:
+                    await station.intake.require_possible(give_up - time.monotonic())
+                except BadInput as error:
+                    raise BadInput(f"stations.{name}.{error}") from None
 
+    async def _keep_journal(self) -> None:
+        while True:
+            await asyncio.sleep(STORE_EVERY_S)
+            await self.journal.maintain(self.config.outbox)
 
-@contextlib.contextmanager
-def running(config: LineConfig) -> Iterator[Line]:
-    with _sole_owner(config.state_dir):
-        line = Line(config)
-        try:
-            line.apply(config)
-            yield line
-        finally:
-            line.stop()
+    async def _keep_totals(self) -> None:
+        while True:
+            await self.journal.thin_out_totals(self.config.totals)
+            await asyncio.sleep(THIN_OUT_EVERY_S)
 
-
-@contextlib.contextmanager
-def _sole_owner(state_dir: Path) -> Iterator[None]:
-    """Two daemons on one outbox would send each other's verdicts. A disk that refuses stops no inspection."""
-    with contextlib.ExitStack() as stack:
-        try:
-            state_dir.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(state_dir, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise EdgedError(f"another edged is using {state_dir}: give each line its own state_dir") from None
-        except OSError as error:
-            log.error("Cannot use state_dir %s: %s", state_dir, error.strerror)
-        yield
+    async def _sync_journal(self) -> None:
+        """On a thread of its own, since a sync may take a hundred times as long as a commit."""
+        disk = BlockingWork("sync")
+        while True:
+            await asyncio.sleep(SYNC_EVERY_S)
+            await disk.run(partial(self._file.sync, make_room=self.journal.problem is not None))

@@ -1,7 +1,10 @@
 """Logging that suits the journal, and that no fault can turn into a flood."""
 
+import atexit
 import logging
+import logging.handlers
 import os
+import queue
 import sys
 import time
 from dataclasses import dataclass
@@ -46,6 +49,11 @@ def set_up_logging() -> None:
     handler = logging.StreamHandler(sys.stderr)
     journal = "JOURNAL_STREAM" in os.environ
     handler.setFormatter(_JournalFormatter() if journal else logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    handler.addFilter(RateLimit())
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    # The log may be a file on a slow disk, so a thread of its own writes it.
+    records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
+    writer, queuing = logging.handlers.QueueListener(records, handler), logging.handlers.QueueHandler(records)
+    writer.start()
+    atexit.register(writer.stop)
+    queuing.addFilter(RateLimit())
+    logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[queuing], force=True)
     logging.getLogger("edged").setLevel(logging.INFO)

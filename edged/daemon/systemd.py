@@ -14,5 +14,5 @@ def notify(*assignments: str) -> None:
 
 
 def tick_period() -> float:
-    """A second, or less if the watchdog needs feeding more often."""
-    return min(1.0, int(os.environ.get("WATCHDOG_USEC") or 10**9) / 3e6)
+    """A quarter of a second, or less if the watchdog needs feeding more often."""
+    return min(0.25, int(os.environ.get("WATCHDOG_USEC") or 10**9) / 3e6)

@@ -74,6 +74,8 @@ def parse_archive(data: bytes) -> Archive:
         raise BadInput(f"not a whole edged model: {error.args[0]}") from None
     except (zipfile.BadZipFile, zlib.error, EOFError, OverflowError, RuntimeError, ValueError) as error:
         raise BadInput(f"not a whole edged model: {error}") from None
+    if "main" not in manifest.graphs:
+        raise BadInput("the model file has no main graph")
     for name, content in members.items():
         if hashlib.sha256(content).hexdigest() != manifest.hashes[name]:
             raise BadInput(f"{name} does not match its hash: the model file is damaged")

@@ -1,17 +1,35 @@
 """What a model makes of one frame."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self, TypedDict
 
+from edged.codes import Code, Refusal
 from edged.model.heat import Heat, Region
-from edged.model.locating.placement import Pose
+from edged.model.locating.placement import Placement, Pose
 
 Outcome = Literal["pass", "fail", "not_inspected"]
+WORST_FIRST = ("fail", "not_inspected", "pass")
+MAIN_VIEW = "main"
+"""The name of a station's own camera, beside any further views."""
+
+
+class Pocket(TypedDict):
+    """One of a tray's parts, with its box in the frame."""
+
+    verdict: Outcome
+    score: float | None
+    kind: str | None
+    x: int
+    y: int
+    width: int
+    height: int
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
     verdict: Outcome
+    code: Code | None = None
     reason: str | None = None
     score: float | None = None
     threshold: float | None = None
@@ -24,11 +42,27 @@ class Finding:
     """Where the part or the scene was found."""
     brightness: float | None = None
     """Of the light, which was 1 in training."""
+    placement: Placement | None = None
+    is_flawed: bool = False
+    """Locating fails the part, whatever the model makes of it."""
+    parts: list[Pocket] | None = None
+    """For a tray, in reading order."""
+    views: Mapping[str, "Finding"] = field(default_factory=dict)
+    """Where there are several cameras. The other fields are then those of the view that decided."""
+    view: str = MAIN_VIEW
+
+    def of_view(self, view: str) -> "Finding":
+        return self.views.get(view, self)
+
+    @classmethod
+    def refused(cls, refusal: Refusal, threshold: float | None = None) -> Self:
+        return cls("not_inspected", refusal.code, refusal.reason, threshold=threshold)
 
     def fields(self) -> dict[str, object]:
         """What `edged score --json` and a verdict message say of it."""
         return {
             "verdict": self.verdict,
+            "code": self.code,
             "reason": self.reason,
             "kind": self.kind,
             "score": self.score,
@@ -36,4 +70,10 @@ class Finding:
             "branches": self.branches,
             "regions": self.regions,
             "colour_only": self.colour_only,
+            **({} if self.parts is None else {"parts": self.parts}),
         }
+
+
+def combine(findings: Iterable[Finding]) -> Finding:
+    """A whole fails if any result fails. Otherwise it is not inspected if any is not, and otherwise it passes."""
+    return min(findings, key=lambda finding: WORST_FIRST.index(finding.verdict))

@@ -1,7 +1,7 @@
 """A graph's map, brought back to the frame's own coordinates: as regions, and as a picture."""
 
 from dataclasses import dataclass
-from typing import Self, TypedDict
+from typing import NotRequired, Self, TypedDict
 
 import cv2
 import numpy as np
@@ -19,6 +19,7 @@ class Region(TypedDict):
     width: int
     height: int
     score: float
+    length_mm: NotRequired[float]
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,25 +89,34 @@ class Heat:
             whole[top:bottom, left:right] = cv2.resize(self.values, (right - left, bottom - top))
         return whole
 
+    def tint(self, values: Array) -> tuple[Array, Array]:
+        """The BGR colour and the float32 opacity that show these values of the map to people."""
+        # 0.3 at the threshold, fading out below it, and 1 at the peak of a strong defect.
+        span = max((self.threshold - float(self.values.min())) / 2, 1e-6)
+        levels = [self.threshold - span / 3, self.threshold, max(float(self.values.max()), self.threshold + span)]
+        warmth = np.interp(values, levels, [0, 0.3, 1])
+        colours = cv2.applyColorMap((warmth * 255).astype(np.uint8), cv2.COLORMAP_INFERNO)
+        return colours, np.minimum(warmth, 0.5).astype(np.float32)
+
+
+def for_display(pixels: Array, longest: int | None = None) -> Array:
+    """A new 8-bit picture, at most `longest` pixels long."""
+    width, height = size_of(pixels)
+    scale = min(1, longest / max(width, height)) if longest else 1
+    picture = resize(pixels, (max(1, round(width * scale)), max(1, round(height * scale))))
+    return eight_bits(picture, significant_bits(picture))
+
 
 def overlay(pixels: Array, heat: Heat | None, regions: list[Region], longest: int | None = None) -> Array:
     """An 8-bit BGR picture for people, at most `longest` pixels long, tinted where the map is hot."""
-    height, width = pixels.shape[:2]
-    scale = min(1, longest / max(width, height)) if longest else 1
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    picture = resize(pixels, size)
-    picture = eight_bits(picture, significant_bits(picture))
+    picture = for_display(pixels, longest)
+    size = size_of(picture)
     if picture.ndim == 2:
         picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
     if heat is not None:
-        values = heat.over_frame((width, height), size)
-        # 0.3 at the threshold, fading out below it, and 1 at the peak of a strong defect.
-        span = max((heat.threshold - float(heat.values.min())) / 2, 1e-6)
-        levels = [heat.threshold - span / 3, heat.threshold, max(float(heat.values.max()), heat.threshold + span)]
-        warmth = np.interp(values, levels, [0, 0.3, 1])
-        colours = cv2.applyColorMap((warmth * 255).astype(np.uint8), cv2.COLORMAP_INFERNO)
-        opacity = np.minimum(warmth, 0.5).astype(np.float32)
+        colours, opacity = heat.tint(heat.over_frame(size_of(pixels), size))
         picture = cv2.blendLinear(picture, colours, 1 - opacity, opacity)
+    scale = max(size) / max(size_of(pixels))
     for region in regions:
         box = [round(value * scale) for value in (region["x"], region["y"], region["width"], region["height"])]
         cv2.rectangle(picture, box, (255, 255, 0), max(1, size[0] // 300))

@@ -4,8 +4,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from edged.model.kinds import MAX_KINDS
+
 FORMAT_VERSION = 2
 MAX_INPUT_SIDE = 8192
+MAX_POCKETS = 256
 
 Side = Annotated[int, Field(ge=1, le=MAX_INPUT_SIDE)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -25,11 +28,11 @@ Box = Annotated[tuple[Coordinate, Coordinate, Coordinate, Coordinate], AfterVali
 """Left, top, right and bottom."""
 
 
-class Record(BaseModel):
+class ManifestSection(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class GeometrySpec(Record):
+class GeometrySpec(ManifestSection):
     form: Literal["depth", "xyz"]
     distance: Positive
     """The typical distance to the sensor in training, in the sensor's units."""
@@ -37,7 +40,7 @@ class GeometrySpec(Record):
     specks_are_holes: bool = False
 
 
-class PartSpec(Record):
+class PartSpec(ManifestSection):
     """How one part is told from its background. Differences are in grey levels."""
 
     contrast: int = Field(ge=1, le=100)
@@ -54,7 +57,7 @@ class PartSpec(Record):
     """What lies round the part may be the product too, as round a hole in a plate. The model sees all of it."""
 
 
-class LocatorSpec(Record):
+class LocatorSpec(ManifestSection):
     """Lengths are in pixels of a typical training picture, and turns in degrees."""
 
     part: PartSpec | None
@@ -74,7 +77,7 @@ class LocatorSpec(Record):
     """What the model sees. Both windows are in the part's own coordinates."""
 
 
-class LightSpec(Record):
+class LightSpec(ManifestSection):
     cells: list[Annotated[int, Field(ge=0)]] = Field(min_length=1)
     """Of `light.cell_levels`, those that were steadiest in training."""
     levels: list[Positive]
@@ -90,7 +93,7 @@ class LightSpec(Record):
         return self
 
 
-class InputSpec(Record):
+class InputSpec(ManifestSection):
     width: Side
     height: Side
     channels: Literal[1, 3]
@@ -109,8 +112,35 @@ class InputSpec(Record):
     """None for a texture: the model sees the whole searched area."""
     light: LightSpec | None = None
 
+    @property
+    def pixel_covers(self) -> tuple[float, float]:
+        """How many pixels of a training picture lie across one of the model's, and how many down it."""
+        left, top, right, bottom = self.roi
+        width, height = self.frame_size[0] * (right - left), self.frame_size[1] * (bottom - top)
+        if self.locator:
+            left, top, right, bottom = self.locator.window
+            width, height = right - left, bottom - top
+        return width / self.width, height / self.height
 
-class HealthSpec(Record):
+
+class TraySpec(ManifestSection):
+    """Lengths are in pixels of a typical training picture."""
+
+    input: InputSpec
+    """Of the whole frame. Its locator, if it has one, follows the tray."""
+    centres: list[tuple[Coordinate, Coordinate]] = Field(min_length=2, max_length=MAX_POCKETS)
+    """In reading order, and in the tray's own coordinates."""
+    pocket_size: tuple[Positive, Positive]
+
+
+class MillimetreSpec(ManifestSection):
+    per_pixel: Positive
+    """Of a typical training picture."""
+    min_defect: Positive | None = None
+    """A shorter blemish fails no part."""
+
+
+class HealthSpec(ManifestSection):
     """The least and greatest value among the training pictures."""
 
     brightness: tuple[float, float]
@@ -118,7 +148,7 @@ class HealthSpec(Record):
     sharpness: tuple[float, float]
 
 
-class Calibration(Record):
+class Calibration(ManifestSection):
     """How a graph's threshold was set, from good parts that it was not fitted on."""
 
     threshold: float
@@ -132,20 +162,32 @@ class Calibration(Record):
     """The least score of a part in which locating found a flaw. It lies above any sensible threshold."""
 
 
-class GraphSpec(Record):
+class GraphSpec(ManifestSection):
     calibration: Calibration
     probe_scores: list[float] = Field(min_length=1, max_length=16)
 
 
-class Manifest(Record):
+class Manifest(ManifestSection):
     format_version: Literal[2] = 2
     name: str = Field(min_length=1, max_length=200)
     method: str
     preset: str
     seed: int
+    weights: list[str] = []
+    """The pretrained networks inside it, by their names in timm. Each has its own terms of use."""
+    kinds: list[Annotated[str, Field(min_length=1, max_length=1024)]] = Field([], max_length=MAX_KINDS)
+    """The kinds of defect that it was taught, in the order of the graph's votes."""
     input: InputSpec
+    """For a tray, this is of one pocket."""
+    tray: TraySpec | None = None
+    millimetres: MillimetreSpec | None = None
     health: HealthSpec
     graphs: dict[GraphName, GraphSpec]
     figures: dict[str, Any]
     """Measured in training on pictures that were held out."""
     hashes: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def frame_input(self) -> InputSpec:
+        """What the model expects of a whole frame."""
+        return self.tray.input.model_copy(update={"light": self.input.light}) if self.tray else self.input

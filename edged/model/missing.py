@@ -8,7 +8,6 @@ from edged.model.locating.template import edges
 from edged.model.pixels import largest_channel, resize, size_with_area
 from edged.model.view import View
 
-MISSING = "missing"
 SIDE = 128
 MARGIN = np.ones((7, 7), np.uint8)
 # On the scale of `edges`: what counts as an edge of the typical part, and the share of it at which it is gone.

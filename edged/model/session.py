@@ -16,7 +16,8 @@ class Session:
         options.intra_op_num_threads = threads
         options.inter_op_num_threads = 1
         options.log_severity_level = 4
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Threads spin between a graph's nodes, which is quicker than waking them, but not between frames.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         # Tensors may name files to load. Root those names in a folder that cannot exist.
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", "/dev/null")
         try:
@@ -27,6 +28,7 @@ class Session:
             if "external" in str(error).lower() or "/dev/null" in str(error):
                 raise BadInput("the graph points at files outside the model file") from None
             raise BadInput(f"ONNX Runtime refuses the graph: {str(error)[:300]}") from None
+        self._session._model_bytes = None  # a second copy of the weights, kept only for changing providers
         self.inputs = [port.name for port in self._session.get_inputs()]
         self.outputs = [port.name for port in self._session.get_outputs()]
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from edged.arrays import Array
-from edged.errors import BadInput
+from edged.codes import Code, UnfitFrame
 from edged.model import light
 from edged.model.dust import DustFilter
 from edged.model.geometry import check_geometry
@@ -23,6 +23,7 @@ from edged.pictures.relief import relief, without_specks
 ASPECT_TOLERANCE = 1.25
 IGNORED_GREY = 128
 SEEN_STEP = 8
+PART_MASK_SIDE = 100
 
 Sample = dict[str, Array]
 """A graph's inputs.
@@ -77,8 +78,17 @@ class View:
                 frame_side = math.sqrt(math.prod(self.size) * math.prod(self.area.shape) / math.prod(window.shape))
                 self._dust = DustFilter(self.outline, self.typical, spec.locator.part.contrast, frame_side)
 
+    def part_mask(self) -> Array | None:
+        """A small uint8 picture of the whole frame, with the part in its usual place; None if there is no one part."""
+        if not (self.spec.locator and self.spec.locator.part):
+            return None
+        usual = Placement(Pose(*self.spec.locator.usual), Window(*self.spec.locator.template_window))
+        (width, height), (left, top, _, _) = self.spec.frame_size, self.box(*self.spec.frame_size)
+        frame = Window(-left, -top, width - left, height - top)
+        return usual.paste(self.pictures["outline"], frame, size_with_area((width, height), PART_MASK_SIDE))
+
     def look(self, frame: Frame) -> tuple[list[Crop], Flaw | None]:
-        """Raises BadInput for a frame that does not fit the model."""
+        """Raises UnfitFrame for a frame that does not fit the model."""
         pixels = self.searched_pixels(frame)
         depth = frame.depth if self.spec.geometry else None
         if self.spec.geometry and depth is not None:
@@ -99,8 +109,11 @@ class View:
 
     def searched_pixels(self, frame: Frame) -> Array:
         """The searched area, with the model's bits and channels."""
-        self._check_shape(*frame.size)
-        pixels = self._eight_bits(self.crop(frame.pixels))
+        self.check_shape(*frame.size)
+        return self.as_model_pixels(self.crop(frame.pixels))
+
+    def as_model_pixels(self, pixels: Array) -> Array:
+        pixels = self._eight_bits(pixels)
         if self.spec.channels == 1:
             return grey(pixels)
         return cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else pixels
@@ -150,20 +163,25 @@ class View:
         heights = relief(depth, min(enough, size_of(depth)))
         return placement.cut(heights, self.area, self.size) / self.spec.geometry.distance
 
-    def _check_shape(self, width: int, height: int) -> None:
+    def check_shape(self, width: int, height: int) -> None:
         low, high = self.spec.aspects
         too_small = width * height < min(self.spec.min_pixels, self.spec.width * self.spec.height) / 2
         if too_small or not low / ASPECT_TOLERANCE <= width / height <= high * ASPECT_TOLERANCE:
             trained = "x".join(map(str, self.spec.frame_size))
-            cause = ", and needs more pixels" * too_small
-            raise BadInput(f"wrong shape: the frame is {width}x{height}, the model was trained on {trained}{cause}")
+            cause = ", and needs more pixels" if too_small else ""
+            raise UnfitFrame(
+                Code.WRONG_SHAPE,
+                f"wrong shape: the frame is {width}x{height}, the model was trained on {trained}{cause}",
+            )
 
     def _eight_bits(self, pixels: Array) -> Array:
         if pixels.dtype == np.uint8:
             return pixels
         bits, needed = self.spec.bits, significant_bits(pixels)
         if needed > bits:
-            raise BadInput(f"wrong bit depth: the frame uses {needed} bits, the model was trained on {bits}")
+            raise UnfitFrame(
+                Code.WRONG_BIT_DEPTH, f"wrong bit depth: the frame uses {needed} bits, the model was trained on {bits}"
+            )
         return eight_bits(pixels, bits)
 
 

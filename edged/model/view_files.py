@@ -8,6 +8,7 @@ from edged.errors import BadInput
 from edged.model.archive import Archive
 from edged.model.light import CELLS_A_SIDE
 from edged.model.manifest import InputSpec
+from edged.model.tray import Tray
 from edged.model.view import View
 from edged.pictures.reading import decode_pixels
 from edged.pictures.writing import encode
@@ -16,14 +17,28 @@ NAMES = ("ignore", "hidden", "typical", "template", "edges", "background", "outl
 IN_COLOUR = ("typical", "background")
 
 
-def view_members(view: View) -> dict[str, bytes]:
-    return {f"{name}.png": encode(picture, ".png") for name, picture in view.pictures.items()}
+TRAY_FOLDER = "tray/"
+
+
+def view_members(view: View, folder: str = "") -> dict[str, bytes]:
+    return {f"{folder}{name}.png": encode(picture, ".png") for name, picture in view.pictures.items()}
 
 
 def load_view(archive: Archive) -> View:
-    spec = archive.manifest.input
-    names = {name for name in NAMES if f"{name}.png" in archive.members} | _needed(spec)
-    pictures = {name: decode_pixels(archive.member(f"{name}.png")) for name in names}
+    """For a tray, this is the view of one pocket."""
+    return _load(archive, archive.manifest.input, "")
+
+
+def load_tray(archive: Archive) -> Tray | None:
+    spec = archive.manifest.tray
+    return Tray(spec, _load(archive, spec.input, TRAY_FOLDER)) if spec else None
+
+
+def _load(archive: Archive, spec: InputSpec, folder: str) -> View:
+    names = {name for name in NAMES if f"{folder}{name}.png" in archive.members} | _needed(spec)
+    if folder:
+        names.discard("typical")  # only a pocket is filled from it
+    pictures = {name: decode_pixels(archive.member(f"{folder}{name}.png")) for name in names}
     for name, picture in pictures.items():
         channels = spec.channels if name in IN_COLOUR else 1
         if picture.dtype != np.uint8 or np.atleast_3d(picture).shape[2] != channels or not _fits(name, pictures, spec):

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 
 from edged.errors import BadInput
@@ -20,12 +21,9 @@ SIDECAR_SUFFIXES = (".txt", ".json", ".xml", ".csv", ".yaml", ".log", ".md", ".i
 CLUTTER_SUFFIXES = (OVERLAY_SUFFIX, ".tmp", ".part", ".partial", ".filepart", ".crdownload", "~")
 GEOMETRY_FOLDERS = ("xyz", "depth", "XYZ", "Depth", "DEPTH")
 GEOMETRY_SUFFIXES = (".png", ".tiff", ".tif", ".PNG", ".TIFF", ".TIF")
-# Eyecandies has six pictures of each part; number 5 is lit from all sides.
-EYECANDIES_PICTURE = "_image_5.png"
-EYECANDIES_OTHERS = re.compile(r"\d+_(image_[0-4]|depth|normals|(\w+_)?mask)\.png")
 
 
-def _is_clutter(name: str) -> bool:
+def is_clutter(name: str) -> bool:
     """Hidden files, our own overlays, and what archivers, NAS boxes and unfinished copies leave about."""
     return name.startswith((".", "@eaDir", "__MACOSX")) or name.lower().endswith(CLUTTER_SUFFIXES)
 
@@ -44,55 +42,72 @@ def find_pictures(folder: Path) -> Iterator[Path]:
     return (Path(path) for _, paths in walk(folder) for path in paths)
 
 
-def walk(folder: Path, without: tuple[Path, ...] = (), _depth: int = 0) -> Iterator[tuple[Path, list[str]]]:
+def walk(
+    folder: Path, without: tuple[Path, ...] = (), skip: Callable[[str], bool] | None = None, _depth: int = 0
+) -> Iterator[tuple[Path, list[str]]]:
     """Each folder with its pictures, as plain strings because a watched folder may hold very many.
 
-    `without` are resolved folders to leave out.
+    `without` are resolved folders to leave out. `skip` is asked of each path first, and saves all further work on it.
     """
     if _depth > MAX_NESTING:
         raise BadInput(f"{folder}: folders are nested over the limit of {MAX_NESTING} levels")
     if (real := folder.resolve()) in without:
         return
-    entries = _entries(folder)
-    files = [entry for entry in entries if not entry.is_dir()]
-    if any(entry.name.endswith(EYECANDIES_PICTURE) for entry in files):
-        files = [entry for entry in files if not EYECANDIES_OTHERS.fullmatch(entry.name)]
-    yield folder, [entry.path for entry in files if _is_picture(entry)]
+    entries = _entries(folder, skip)
+    yield folder, [entry.path for entry in entries if not entry.is_dir() and is_picture(entry.path)]
     children = [entry for entry in entries if entry.is_dir()]
     paired = any(child.name.lower() == "rgb" for child in children)
     for child in children:
         if child.name.lower() not in (("ground_truth", "xyz", "depth", "gt") if paired else ("ground_truth",)):
-            yield from walk(Path(child), (*without, real), _depth + 1)  # a link may lead back up
+            yield from walk(Path(child), (*without, real), skip, _depth + 1)  # a link may lead back up
 
 
 def find_geometry(picture: Path, folder: Path | None = None) -> Path | None:
     """`…/rgb/NAME.*` has its geometry in `…/xyz/NAME.tiff` or `…/depth/NAME.png`, or else in `folder`."""
-    if picture.name.endswith(EYECANDIES_PICTURE):
-        depth = picture.with_name(picture.name.removesuffix(EYECANDIES_PICTURE) + "_depth.png")
-        return depth if depth.exists() else None
     own = Path(os.path.abspath(picture.parent))  # noqa: PTH100 (a link named rgb must keep its name)
     beside = [own.parent / name for name in GEOMETRY_FOLDERS] if own.name.lower() == "rgb" else []
     folders = [folder] if folder else filter(Path.is_dir, beside)
-    candidates = (one / (picture.stem + suffix) for one in folders for suffix in GEOMETRY_SUFFIXES)
+    candidates = (one / (_stem(picture.name) + suffix) for one in folders for suffix in GEOMETRY_SUFFIXES)
     return next(filter(Path.exists, candidates), None)
 
 
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
-    try:
-        return sorted((e for e in os.scandir(folder) if not _is_clutter(e.name)), key=lambda e: e.name)
-    except OSError as error:
-        raise BadInput(f"{folder}: {error.strerror}") from None
+def find_namesake(picture: Path) -> Path | None:
+    """The file of this name, or else one that differs from it only in its picture suffix."""
+    suffixes = (*PICTURE_SUFFIXES, *map(str.upper, PICTURE_SUFFIXES))
+    candidates = chain([picture], (picture.with_name(_stem(picture.name) + suffix) for suffix in suffixes))
+    return next(filter(os.path.isfile, candidates), None)
 
 
-def _is_picture(file: os.DirEntry[str]) -> bool:
+def is_picture(path: str) -> bool:
     """True by content, or by name so that a damaged picture is reported and not passed over."""
-    name = file.name.lower()
-    if name.endswith(PICTURE_SUFFIXES) or name.endswith(OTHER_PICTURE_SUFFIXES):
+    name = path.rpartition("/")[2]
+    if is_clutter(name) or name.lower().endswith(SIDECAR_SUFFIXES):
+        return False
+    if name.lower().endswith(PICTURE_SUFFIXES + OTHER_PICTURE_SUFFIXES):
         return True
     try:
-        if name.endswith(SIDECAR_SUFFIXES) or not file.is_file():
+        if not Path(path).is_file():
             return False
-        with Path(file).open("rb") as content:
+        with Path(path).open("rb") as content:
             return SIGNATURE.match(content.read(12)) is not None
     except OSError:
         return False
+
+
+def part_name(path: str) -> str:
+    """A file's name without its picture suffix, as valid text. Two names never give the same one by accident."""
+    return os.fsencode(_stem(path.rpartition("/")[2])).decode(errors="backslashreplace")
+
+
+def _stem(name: str) -> str:
+    """The end of `10-11-12.346` is no suffix."""
+    return name.rpartition(".")[0] if name.lower().endswith(PICTURE_SUFFIXES + OTHER_PICTURE_SUFFIXES) else name
+
+
+def _entries(folder: Path, skip: Callable[[str], bool] | None = None) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as listing:
+            entries = [entry for entry in listing if not (skip and skip(entry.path)) and not is_clutter(entry.name)]
+    except OSError as error:
+        raise BadInput(f"{folder}: {error.strerror}") from None
+    return sorted(entries, key=lambda entry: entry.name)

@@ -10,10 +10,12 @@ import numpy as np
 from edged.arrays import Array
 from edged.errors import BadInput, naming
 from edged.files import read_bytes
+from edged.pictures import jpeg
 from edged.pictures.frame import TOO_LARGE, Frame, require_within_limit
+from edged.pictures.orientation import exif_orientation, upright
 
 MAX_FILE_BYTES = 1_000_000_000
-JPEG_END = b"\xff\xd9"
+RIFF_CHUNK = struct.Struct("<4sI")
 TIFF_STARTS = (b"II", b"MM")
 PNG_START, PNG_SIZE = b"\x89PNG", struct.Struct(">16xII")
 
@@ -37,7 +39,11 @@ def decode_pixels(data: bytes) -> Array:
 
 
 def read_depth(path: Path) -> Array:
-    data = read_bytes(path, MAX_FILE_BYTES)
+    return decode_depth(read_bytes(path, MAX_FILE_BYTES), path)
+
+
+def decode_depth(data: bytes, path: Path) -> Array:
+    """The file's name and folder say which form of geometry it holds."""
     if path.suffix.lower() != ".png" and path.parent.name.lower() != "depth":
         from edged.pictures import tiff
 
@@ -45,8 +51,7 @@ def read_depth(path: Path) -> Array:
     depth = _decode_whole(data)
     if depth.ndim == 2 and depth.dtype.kind == "f":
         return _with_holes_as_zero(depth)
-    ranges = path.with_name(path.name.replace("_depth.png", "_info_depth.yaml"))
-    return _in_metres(as_depth(depth), ranges) if ranges != path and ranges.exists() else as_depth(depth)
+    return as_depth(depth)
 
 
 def as_depth(pixels: Array) -> Array:
@@ -62,19 +67,23 @@ def _decode_whole(data: bytes) -> Array:
         from edged.pictures import tiff
 
         pixels = tiff.decode_picture(data, _decode)
+    elif data.startswith(jpeg.START):
+        pixels = jpeg.decode_picture(data, _decode)
+    elif data.startswith(b"RIFF"):
+        pixels = _decode_webp(data)
     else:
         pixels = _decode(data)
-    if pixels is None or (data.startswith(b"\xff\xd8") and _jpeg_is_short(data, pixels)):
+    if pixels is None:
         raise BadInput("not a whole PNG, JPEG, TIFF, BMP, WebP or PNM picture")
     return pixels
 
 
-def _decode(data: bytes) -> Array | None:
+def _decode(data: bytes, flags: int = 0) -> Array | None:
     # Past a million pixels a side libpng gives up before OpenCV can name the limit.
     if data.startswith(PNG_START) and len(data) > PNG_SIZE.size:
         require_within_limit(math.prod(PNG_SIZE.unpack_from(data)))
     try:
-        return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+        return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | flags)
     except cv2.error as error:
         if "CV_IO_MAX_IMAGE" in str(error):
             raise BadInput(TOO_LARGE) from None
@@ -83,29 +92,17 @@ def _decode(data: bytes) -> Array | None:
         return None
 
 
-def _jpeg_is_short(data: bytes, pixels: Array) -> bool:
-    """OpenCV refuses a JPEG that just stops, but not one that was padded with zeros or closed early."""
-    if data.endswith(bytes(64)):
-        return not data.rstrip(b"\0").endswith(JPEG_END)
-    corners = (pixels[::down, ::across][:4, :4] for down in (1, -1) for across in (1, -1))
-    if not any((corner == 128).all() for corner in corners) or not data.endswith(JPEG_END):
-        return False
-    # What is missing decodes as mid-grey. If the grey is real, more data makes no difference.
-    longer = _decode(data.removesuffix(JPEG_END) + bytes(range(255)) + JPEG_END)
-    return longer is None or not np.array_equal(longer, pixels)
+def _decode_webp(data: bytes) -> Array | None:
+    """OpenCV overlooks an EXIF chunk that starts with `Exif`, as many do."""
+    pixels, position = _decode(data, cv2.IMREAD_IGNORE_ORIENTATION), len(b"RIFF....WEBP")
+    while pixels is not None and position + RIFF_CHUNK.size <= len(data):
+        name, length = RIFF_CHUNK.unpack_from(data, position)
+        position += RIFF_CHUNK.size
+        if name == b"EXIF":
+            return upright(pixels, exif_orientation(data[position : position + length]))
+        position += length + length % 2
+    return pixels
 
 
 def _with_holes_as_zero(z: Array) -> Array:
     return np.asarray(np.nan_to_num(z.astype(np.float32), nan=0, posinf=0, neginf=0))
-
-
-def _in_metres(depth: Array, ranges: Path) -> Array:
-    """Eyecandies stretches each depth picture over 16 bits, and notes its range beside it."""
-    import yaml
-
-    try:
-        span = yaml.safe_load(read_bytes(ranges, 10_000))["normalization"]
-        low, high = float(span["min"]), float(span["max"])
-    except (yaml.YAMLError, KeyError, TypeError, ValueError):
-        raise BadInput(f"{ranges.name} lacks normalization.min and normalization.max") from None
-    return np.asarray(depth * np.float32((high - low) / 65535) + np.float32(low))

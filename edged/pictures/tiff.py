@@ -14,9 +14,9 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 from edged.arrays import Array
 from edged.errors import BadInput
 from edged.pictures.frame import require_within_limit
+from edged.pictures.orientation import upright
 
-# For the orientations 1 to 4, and for 5 to 8 once transposed.
-FLIPPED_AXES = ((), (1,), (0, 1), (0,))
+EVERYDAY_COMPRESSIONS = (COMPRESSION.NONE, COMPRESSION.LZW, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.PACKBITS)
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
@@ -32,7 +32,10 @@ def decode_picture(data: bytes, opencv: Callable[[bytes], Array | None]) -> Arra
             return _pixels(page)
         if EXTRASAMPLE.UNASSALPHA in page.extrasamples:  # or the colours come multiplied by it
             page.tags["ExtraSamples"].overwrite([EXTRASAMPLE.ASSOCALPHA] * len(page.extrasamples))
-    return opencv(copy.getvalue())
+        if (pixels := opencv(copy.getvalue())) is None and page.compression not in EVERYDAY_COMPRESSIONS:
+            name = getattr(page.compression, "name", page.compression)
+            raise BadInput(f"this TIFF picture's compression ({name}) is not read: save it with none, or with deflate")
+        return pixels
 
 
 def _misleads_opencv(page: tifffile.TiffPage) -> bool:
@@ -54,8 +57,7 @@ def _orientation(page: tifffile.TiffPage) -> int:
 def _pixels(page: tifffile.TiffPage) -> Array | None:
     planes, _, rows, columns, samples = page.shaped
     channels = page.asarray().reshape(planes, rows, columns, samples).transpose(1, 2, 0, 3).reshape(rows, columns, -1)
-    transposed, flip = divmod(_orientation(page) - 1, 4)
-    channels = np.flip(channels.swapaxes(0, 1) if transposed else channels, FLIPPED_AXES[flip])
+    channels = upright(channels, _orientation(page))
     match page.photometric:
         case PHOTOMETRIC.RGB:
             return np.ascontiguousarray(channels[..., [2, 1, 0]])

@@ -1,21 +1,28 @@
 """Has a file finished arriving? Nothing tells us, so it is judged by whether it decodes and keeps still."""
 
+import contextlib
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from edged.errors import BadInput
-from edged.pictures.finding import find_geometry
-from edged.pictures.reading import read_frame
-from edged.sources.judged_files import Version, content_of
+from edged.codes import Code, Refusal
+from edged.errors import BadInput, naming
+from edged.files import read_bytes
+from edged.model.finding import MAIN_VIEW
+from edged.pictures.finding import find_geometry, find_namesake
+from edged.pictures.frame import Frame
+from edged.pictures.reading import MAX_FILE_BYTES, decode_depth, decode_pixels
+from edged.sources.judged_files import Version, content_of, hash_of
 from edged.sources.shot import Shot
 
 # A file that decodes is taken once it has been still for this long; one that does not is given longer.
 STILL_S = 0.1
 GIVE_UP_S = 5.0
 MAX_WATCHED = 1000
+NO_FILE = Refusal(Code.NO_FRAME, "no frame: no new file of this name came")
 
 State = tuple[int, int] | None
 """Change time in nanoseconds, and size. A copy may carry an old modification time, but not an old change time."""
@@ -33,72 +40,129 @@ def age_of(state: State) -> float:
     return abs(time.time() - (state[0] / 1e9 if state else 0))
 
 
-def ends_unwritten(path: Path) -> bool:
+def _read_file(path: str) -> bytes:
     """Windows sets a copy's full length first. A BMP decodes all along, black where nothing has come yet."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            last = os.lseek(descriptor, -1, os.SEEK_END)
-            return os.lseek(descriptor, last, os.SEEK_HOLE) == last
-        finally:
-            os.close(descriptor)
-    except OSError:
-        return False
+    data = read_bytes(Path(path), MAX_FILE_BYTES)
+    if data.endswith(b"\0"):
+        with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            if os.lseek(file.fileno(), len(data) - 1, os.SEEK_HOLE) == len(data) - 1:
+                raise BadInput("the end of the file was never written")
+    return data
+
+
+class ViewFolder(NamedTuple):
+    pictures: Path
+    geometry: Path | None = None
+    """None if any geometry lies beside the pictures."""
 
 
 class Arrived(NamedTuple):
-    shot: Shot
-    versions: dict[Path, Version]
-    """Of the picture, and then of its geometry."""
+    shots: dict[str, Shot]
+    """By view."""
+    versions: dict[str, Version]
+    """By path: of the main picture, and then of its companions, which are geometry and the pictures of other views."""
+    lacks_companion: bool
+    """One may still come, and must then not serve the next part of this name."""
 
     @property
-    def path(self) -> Path:
+    def name(self) -> str:
         return next(iter(self.versions))
 
 
 class Arrivals:
-    def __init__(self, geometry_folder: Path | None, geometry_wait: float, is_unused: Callable[[str], bool]) -> None:
-        """`is_unused` tells whether a geometry file has yet to serve a part."""
-        self._is_unused = is_unused
-        self._geometry_folder, self._geometry_wait = geometry_folder, geometry_wait
-        self._watched: dict[Path, tuple[State, float]] = {}
+    def __init__(
+        self,
+        views: Mapping[str, ViewFolder],
+        companion_wait: float,
+        is_unused: Callable[[str], bool],
+        was_unpaired: Callable[[str], bool],
+        has_served: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        """The three tell whether a companion has yet to serve a part, whether a name's last picture lacked one, and
+        whether an earlier file of a name has served a part.
+        """
+        self._is_unused, self._was_unpaired, self._has_served = is_unused, was_unpaired, has_served
+        self._views, self._companion_wait = views, companion_wait
+        self._watched: dict[str, tuple[State, float]] = {}
         self._unreadable: object = None
 
-    def read(self, path: Path, geometry: bool, behind: Iterable[str]) -> Arrived | None:
-        """None while the file, or its geometry, may still be on its way. `behind` are the files next in line."""
-        partner = find_geometry(path, self._geometry_folder) if geometry else None
-        partner = partner if partner and self._is_unused(str(partner)) else None
-        files = [path, partner] if partner else [path]
-        states = [state_of(file) for file in files]
+    def read(self, name: str, with_geometry: Container[str], behind: Iterable[str]) -> Arrived | None:
+        """None while the file, or a companion, may still be on its way. `behind` are the files next in line."""
+        files = {view: self._files_of(name, view, geometry=view in with_geometry) for view in self._views}
+        names = [one for own in files.values() for one in own]
+        states = [state_of(one) for one in names]
         # A share's clock may be far from ours, so only our own watching is reason to give up on a file.
-        watched = min(map(self._watch, files, states))
+        watched = min(map(self._watch, names, states))
         if max(watched, min(map(age_of, states))) < STILL_S:
             return None
-        unwritten = any(map(ends_unwritten, files))
-        if ((unwritten or self._unreadable == states) and watched < GIVE_UP_S) or (
-            geometry and not partner and watched < self._geometry_wait
-        ):
-            for name, _ in zip(behind, range(MAX_WATCHED), strict=False):  # so that their waits run together
-                if Path(name) not in self._watched:
-                    self._watch(Path(name), state_of(name))
+        is_whole = all(len(own) == 1 + (view in with_geometry) for view, own in files.items())
+        if (not is_whole and watched < self._companion_wait) or (self._unreadable == states and watched < GIVE_UP_S):
+            for other in islice(behind, MAX_WATCHED):  # so that their waits run together
+                if other not in self._watched:
+                    self._watch(other, state_of(other))
             return None
-        try:
-            frame, problem = read_frame(path, partner), None
-            if unwritten:
-                raise BadInput("the end of the file was never written")
-        except BadInput as error:
-            frame, problem, self._unreadable = None, f"unreadable: {error}", states
-        contents = [content_of(file) for file in files]
-        if (problem and states[0] and watched < GIVE_UP_S) or states != [state_of(file) for file in files]:
+        read = {view: _read(own) for view, own in files.items()}
+        is_unreadable = any(shot.problem and files[view] for view, (shot, _) in read.items())
+        self._unreadable = states if is_unreadable else None
+        if (is_unreadable and states[0] and watched < GIVE_UP_S) or states != [state_of(one) for one in names]:
             return None
-        self._unreadable = None
-        for file in files:
-            del self._watched[file]
+        for one in names:
+            self.forget(one)
+        contents = [content for _, own in read.values() for content in own]
         versions = (Version(state[0] if state else 0, content) for state, content in zip(states, contents, strict=True))
-        return Arrived(Shot(frame, time.monotonic(), problem), dict(zip(files, versions, strict=True)))
+        has_layout = self._views[MAIN_VIEW].geometry is not None or name.lower().rpartition("/")[0].endswith("/rgb")
+        return Arrived(
+            {view: shot for view, (shot, _) in read.items()},
+            dict(zip(names, versions, strict=True)),
+            lacks_companion=not is_whole or (has_layout and len(files[MAIN_VIEW]) == 1),
+        )
 
-    def _watch(self, path: Path, state: State) -> float:
+    def forget(self, name: str) -> None:
+        self._watched.pop(name, None)
+
+    def _files_of(self, name: str, view: str, *, geometry: bool) -> list[str]:
+        """One view's picture and its geometry, as far as they have come."""
+        picture: str | None = name
+        if view != MAIN_VIEW:
+            place = self._views[view].pictures / os.path.relpath(name, self._views[MAIN_VIEW].pictures)
+            picture = self._if_own(name, find_namesake(place))
+        if picture is None:
+            return []
+        depth = self._if_own(name, find_geometry(Path(picture), self._views[view].geometry)) if geometry else None
+        return [picture, depth] if depth else [picture]
+
+    def _if_own(self, name: str, companion: Path | None) -> str | None:
+        """None unless the companion is of the same part as the main picture `name`."""
+        if companion is None or not self._is_unused(str(companion)):
+            return None
+        own, other = state_of(name), state_of(companion)
+        if own and other and other < own:
+            # It may be the last part's: one that came late, or one whose main picture never came.
+            is_far_older, was_unpaired = (own[0] - other[0]) / 1e9 > self._companion_wait, self._was_unpaired(name)
+            if is_far_older and (was_unpaired or self._has_served(name) or self._has_served(str(companion))):
+                return None
+            if (is_far_older or was_unpaired) and self._watch(name, own) < self._companion_wait:
+                return None  # this part's own gets its time to come
+        return str(companion)
+
+    def _watch(self, name: str, state: State) -> float:
         """For how long the file has been seen as it is."""
-        if path not in self._watched or self._watched[path][0] != state:
-            self._watched[path] = state, time.monotonic()
-        return time.monotonic() - self._watched[path][1]
+        if name not in self._watched or self._watched[name][0] != state:
+            self._watched[name] = state, time.monotonic()
+        return time.monotonic() - self._watched[name][1]
+
+
+def _read(names: list[str]) -> tuple[Shot, list[str | None]]:
+    """The picture with any geometry, and the hash of each file's content."""
+    if not names:
+        return Shot(None, time.monotonic(), NO_FILE), []
+    try:
+        files = [_read_file(name) for name in names]
+        pixels, depth = decode_pixels(files[0]), None
+        if len(names) > 1:
+            with naming(f"geometry {names[1]}"):
+                depth = decode_depth(files[1], Path(names[1]))
+    except BadInput as error:
+        shot = Shot(None, time.monotonic(), Refusal(Code.UNREADABLE, f"unreadable: {error}"))
+        return shot, [content_of(name) for name in names]
+    return Shot(Frame(pixels, depth), time.monotonic()), [hash_of(data) for data in files]

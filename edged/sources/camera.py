@@ -1,34 +1,39 @@
 """A camera as the daemon sees it: a capture process that is watched, killed and started again."""
 
 import contextlib
+import logging
 import os
-import signal
 import socket
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
+import numpy as np
+
+from edged.children import kill_child, start_child
+from edged.codes import Code, Refusal
 from edged.config.schema import CameraConfig
 from edged.config.source import Source
 from edged.errors import BadInput
-from edged.sources.handover import Channel
-from edged.sources.shot import CameraError, Frozen, Shot
+from edged.pictures.frame import Frame
+from edged.sources.handover import Channel, Copy
+from edged.sources.shot import CameraError, Frozen, Shot, bad_frame
 
 OPEN_TIMEOUT_S = 10
 BACK_OFF_S = (0.25, 5.0)
 POLL_S = 0.05
-
-
-def is_paced(source: Source, config: CameraConfig) -> bool:
-    """An unpaced recording waits for the model, and so loses nothing."""
-    return source.is_live or config.fps is not None or config.trigger in ("mqtt", "modbus")
+log = logging.getLogger(__name__)
 
 
 def connect(
-    source: Source, config: CameraConfig, stop: threading.Event, *, was_frozen: bool = False
+    source: Source,
+    config: CameraConfig,
+    stop: threading.Event,
+    *,
+    was_frozen: bool = False,
+    copy: Copy = np.copy,
+    on_advice: Callable[[str], None] = log.warning,
 ) -> Generator[Shot | None, None, None]:
     """One connection's shots, and None whenever a camera that may be silent proves to be well.
 
@@ -37,38 +42,35 @@ def connect(
     ours, theirs = socket.socketpair()
     memory = os.memfd_create("edged-frame")
     with theirs, contextlib.closing(Channel(ours.detach(), memory)) as channel:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "edged.sources.capture", str(theirs.fileno()), str(memory)],
-            pass_fds=[theirs.fileno(), memory],
-            start_new_session=True,
-            env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
-            # Camera libraries print addresses with their passwords.
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
+        process = start_child("edged.sources.capture", theirs.fileno(), memory)
         theirs.close()
         try:
             channel.send(
                 kind=source.kind,
                 address=source.address,
                 fps=config.fps,
-                paced=is_paced(source, config),
+                paced=source.is_live or config.is_paced,
                 loop=config.loop,
                 refuse_repeats=source.is_live and not config.allow_repeats,
                 was_frozen=was_frozen,
                 every_frame_is_a_part=config.trigger == "camera",
+                triggered=source.is_live and config.trigger in ("mqtt", "modbus"),
             )
-            yield from _receive(channel, source, config, stop)
+            yield from _receive(channel, source, config, stop, copy, on_advice)
         except (EOFError, OSError):
             raise CameraError("its capture process died") from None
         finally:
-            os.killpg(process.pid, signal.SIGKILL)
-            with contextlib.suppress(subprocess.TimeoutExpired):  # a process stuck in a driver dies later
-                process.wait(1)
+            kill_child(process)
 
 
-def _receive(channel: Channel, source: Source, config: CameraConfig, stop: threading.Event) -> Iterator[Shot | None]:
+def _receive(
+    channel: Channel,
+    source: Source,
+    config: CameraConfig,
+    stop: threading.Event,
+    copy: Copy,
+    on_advice: Callable[[str], None],
+) -> Iterator[Shot | None]:
     may_be_silent = config.trigger == "camera"
     # When a usable frame last came, and what has been wrong with the frames since.
     last_usable, fault = time.monotonic() + OPEN_TIMEOUT_S, None
@@ -78,14 +80,16 @@ def _receive(channel: Channel, source: Source, config: CameraConfig, stop: threa
         match message["event"]:
             case "end":
                 return
+            case "advice":
+                on_advice(message["text"])
             case "error":
-                raise (BadInput if message["hopeless"] else CameraError)(source.redact(message["text"]))
+                raise (BadInput if message["permanent"] else CameraError)(source.redact(message["text"]))
             case "silent" if may_be_silent or not source.is_live:
                 opened, last_usable = True, time.monotonic()
                 yield None
             case "shot":
-                shot = _shot(channel, message, source, config)
-                yield from [Shot(None, shot.captured, "frame lost by the camera")] * int(message["lost"])
+                shot = _shot(channel.copy_frame(message, copy), message, source, config)
+                yield from [bad_frame(shot.captured, "frame lost by the camera")] * int(message["lost"])
                 yield shot
                 was_well, fault = fault is None, shot.problem if source.is_live else None
                 if fault is None or (was_well and may_be_silent):
@@ -94,14 +98,15 @@ def _receive(channel: Channel, source: Source, config: CameraConfig, stop: threa
                 continue
         if time.monotonic() - last_usable > config.stall_s:
             silence = f"no frame for {config.stall_s:g} s" if opened else "no frame came after opening"
-            raise Frozen(f"frozen: {fault}") if fault else CameraError(silence)
+            raise Frozen(f"frozen: {fault.reason}") if fault else CameraError(silence)
 
 
-def _shot(channel: Channel, message: dict[str, Any], source: Source, config: CameraConfig) -> Shot:
-    frame, captured = channel.copy_frame(message), message["captured"] - config.camera_latency_ms / 1000
+def _shot(frame: Frame | None, message: dict[str, Any], source: Source, config: CameraConfig) -> Shot:
+    captured = message["captured"] - config.camera_latency_ms / 1000
     if source.is_live and time.monotonic() - message["captured"] > config.stall_s:
-        return Shot(None, captured, f"frames are over {config.stall_s:g} s old")
-    return Shot(frame, captured, message["problem"])
+        return bad_frame(captured, f"frames are over {config.stall_s:g} s old")
+    problem = message["problem"]
+    return Shot(frame, captured, problem and Refusal(Code(problem[0]), problem[1]))
 
 
 class Camera:
@@ -113,14 +118,16 @@ class Camera:
         config: CameraConfig,
         on_shot: Callable[[Shot], None],
         on_status: Callable[[str | None], None],
+        copy: Copy = np.copy,
     ) -> None:
         """`on_status` gets None when the camera comes up, and the reason when it goes down."""
+        self._copy = copy
         self._source, self._config, self._on_shot, self._on_status = source, config, on_shot, on_status
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="camera", daemon=True)
         self.tried = threading.Event()
         """Set once the first attempt has shown how it goes."""
-        self.hopeless: str | None = None
+        self.permanent_problem: str | None = None
         self.finished = False
 
     def start(self) -> None:
@@ -132,16 +139,16 @@ class Camera:
             self._thread.join(2)
 
     def is_working(self) -> bool:
-        return self.finished or self._thread.is_alive()
+        return self.finished or self._thread.is_alive() or self._thread.ident is None or self._stop.is_set()
 
     def _run(self) -> None:
         pause, frozen = BACK_OFF_S[0], False
         while not self._stop.is_set():
             up = False
             try:
-                for shot in connect(self._source, self._config, self._stop, was_frozen=frozen):
+                for shot in connect(self._source, self._config, self._stop, was_frozen=frozen, copy=self._copy):
                     if not up and (shot is None or shot.frame is not None):
-                        up, self.hopeless, since = True, None, time.monotonic()
+                        up, self.permanent_problem, since = True, None, time.monotonic()
                         self._on_status(None)
                         self.tried.set()
                     if shot is not None:
@@ -150,7 +157,7 @@ class Camera:
                 if not self._stop.is_set():
                     self._on_status("the recording has ended")
             except (CameraError, BadInput, OSError) as error:
-                self.hopeless = str(error) if isinstance(error, BadInput) else None
+                self.permanent_problem = str(error) if isinstance(error, BadInput) else None
                 frozen = isinstance(error, Frozen)
                 self._on_status(str(error))
             self.tried.set()

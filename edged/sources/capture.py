@@ -1,26 +1,25 @@
 """The capture process. A read that blocks cannot be interrupted, but this whole process can be killed."""
 
-import os
-import select
 import signal
 import sys
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from edged.arrays import Array
+from edged.children import die_with_daemon
 from edged.errors import BadInput
 from edged.pictures.frame import require_within_limit
 from edged.sources.handover import Channel
-from edged.sources.readers import aravis, gstreamer, mjpeg, opencv, recording
-from edged.sources.shot import FrameCount, Shot
+from edged.sources.readers import aravis, gstreamer, mjpeg, recording, v4l2
+from edged.sources.rush import RushWatch
+from edged.sources.shot import FrameCount, Shot, bad_frame
 
 REPEATED = "frame repeats the last one"
-CAMERAS = {
-    "device": opencv.read_device,
+CAMERAS: dict[str, Callable[[str], Iterator[Shot | str | None]]] = {
+    "device": v4l2.read_device,
     "stream": mjpeg.read_address,
     "gstreamer": gstreamer.read_pipeline,
     "aravis": aravis.read_camera,
@@ -29,23 +28,28 @@ CAMERAS = {
 
 def main() -> None:
     channel = Channel(int(sys.argv[1]), int(sys.argv[2]))
-    threading.Thread(target=_die_with_daemon, args=[channel], daemon=True).start()
+    die_with_daemon(channel.connection.fileno())
     try:
         _capture(channel, channel.receive())
         channel.send(event="end")
     except Exception as error:
-        channel.send(event="error", text=str(error) or repr(error), hopeless=isinstance(error, BadInput))
+        channel.send(event="error", text=str(error) or repr(error), permanent=isinstance(error, BadInput))
     signal.pause()
 
 
 def _capture(channel: Channel, order: dict[str, Any]) -> None:
     previous: Array | None = None
-    count = FrameCount()
+    count, rush = FrameCount(), RushWatch()
     for shot in _open(order):
         if shot is None:
             channel.send(event="silent")
             continue
+        if isinstance(shot, str):
+            channel.send(event="advice", text=shot)
+            continue
         lost = count.lost_before(shot.number)
+        if order["triggered"] and rush.may_be_old(shot.captured):
+            shot = bad_frame(shot.captured, "frames come in a rush after a pause")
         if shot.frame is not None:
             pixels = shot.frame.pixels
             require_within_limit(pixels.shape[0] * pixels.shape[1])
@@ -54,11 +58,11 @@ def _capture(channel: Channel, order: dict[str, Any]) -> None:
             if order["refuse_repeats"] and first and not order["every_frame_is_a_part"]:
                 continue
             if order["refuse_repeats"] and (repeated or (first and order["was_frozen"])):
-                shot = Shot(None, shot.captured, REPEATED)
+                shot = bad_frame(shot.captured, REPEATED)
         channel.send_shot(shot, lost)
 
 
-def _open(order: dict[str, Any]) -> Iterator[Shot | None]:
+def _open(order: dict[str, Any]) -> Iterator[Shot | str | None]:
     if order["kind"] in CAMERAS:
         return CAMERAS[order["kind"]](order["address"])
     return recording.read_recording(Path(order["address"]), order["fps"], paced=order["paced"], loop=order["loop"])
@@ -69,13 +73,6 @@ def _same(pixels: Array, other: Array | None) -> bool:
     if other is None or pixels.shape != other.shape:
         return False
     return np.array_equal(pixels[len(pixels) // 2], other[len(pixels) // 2]) and np.array_equal(pixels, other)
-
-
-def _die_with_daemon(channel: Channel) -> None:
-    hang_up = select.poll()
-    hang_up.register(channel.connection, select.POLLRDHUP)
-    hang_up.poll()
-    os.killpg(0, signal.SIGKILL)  # the group, which holds gst-launch too
 
 
 if __name__ == "__main__":

@@ -1,92 +1,171 @@
 """A watched folder: each part once, in name order."""
 
+import contextlib
 import os
-import threading
 import time
-from collections import deque
-from collections.abc import Iterable
+from collections import OrderedDict
+from collections.abc import Container, Generator, Iterable, Iterator
 from pathlib import Path
 
-from edged.config.schema import CameraConfig
-from edged.pictures.finding import walk
-from edged.sources.arrival import Arrivals, Arrived, State, age_of, state_of
+import watchfiles
+
+from edged.config.schema import StationConfig
+from edged.errors import BadInput
+from edged.model.finding import MAIN_VIEW
+from edged.pictures.finding import is_picture, walk
+from edged.sources.arrival import Arrivals, Arrived, ViewFolder
+from edged.sources.folder_scanner import FolderScanner
 from edged.sources.judged_files import JudgedFiles
 
 POLL_S = 0.02
-# A folder is listed when its time changes, and this often anyway: on a share that time cannot be trusted.
-RESCAN_S = 2.0
 GEOMETRY_WAIT_S = 1.0
+WATCH_AGAIN_S = 10
+CHECK_VIEWS_S = 0.5
 
 
 class WatchedFolder:
+    """For one thread."""
+
     def __init__(
         self,
-        config: CameraConfig,
+        config: StationConfig,
         pictures: JudgedFiles,
-        geometry: JudgedFiles,
-        stop: threading.Event,
+        companions: JudgedFiles,
+        unpaired: Container[str] = (),
         without: Iterable[Path] = (),
     ) -> None:
-        """`pictures` and `geometry` are the files that have served a part."""
-        self._config, self._pictures, self._geometry, self._stop = config, pictures, geometry, stop
-        self._folder = Path(config.source.address)
-        self._without = tuple({path.resolve() for path in without} - {self._folder.resolve()})
-        self._arrivals = Arrivals(
-            Path(config.geometry_source.address) if config.geometry_source else None,
-            config.geometry_wait_ms / 1000 if config.geometry_wait_ms else GEOMETRY_WAIT_S,
-            geometry.is_new,
-        )
-        self._waiting: deque[str] = deque()
-        self._folders: dict[Path, State] = {}
-        self._scanned = self._scan_took = self._due = 0.0
+        """`pictures` have served a part, and so have `companions`: geometry, and the pictures of further views.
 
-    def next(self, geometry: bool) -> Arrived | None:
-        """The next file, or None after a short wait. Raises BadInput while the folder cannot be listed."""
-        if not self._waiting and self._should_scan():
-            self._scan()
-        if not self._waiting:
-            self._waiting.extend(self._pictures.rewritten())
-        if (early := self._due - time.monotonic()) > 0 and (self._stop.wait(min(early, 0.1)) or early > 0.1):
-            return None
-        path = Path(self._waiting[0]) if self._waiting else None
-        read = path and self._arrivals.read(path, geometry, self._waiting)
-        if not (path and read):
-            self._stop.wait(POLL_S)
-            return None
-        self._waiting.popleft()
-        if not self._config.loop:
-            for judged, (file, version) in zip((self._pictures, self._geometry), read.versions.items(), strict=False):
-                judged.add(str(file), version)
-        if self._config.fps:
-            self._due = max(self._due + 1 / self._config.fps, read.shot.captured + 0.5 / self._config.fps)
-        return read
-
-    def unjudged(self) -> list[str]:
-        """Every picture that is in the folder now and has no verdict. It may be asked from any thread."""
-        return [name for _, names in walk(self._folder, self._without) for name in names if self._pictures.is_new(name)]
-
-    def _should_scan(self) -> bool:
-        idle = time.monotonic() - self._scanned
-        if self._config.loop or not self._folders or idle > max(RESCAN_S, 50 * self._scan_took):
-            return True
-        return idle > 4 * self._scan_took and any(state_of(path) != state for path, state in self._folders.items())
-
-    def _scan(self) -> None:
-        started, self._folders = time.monotonic(), {}
-        listing = list(walk(self._folder, self._without))
-        present = [name for _, names in listing for name in names]
-        self._forget_gone(present)
-        self._waiting.extend(name for name in present if name not in self._pictures)
-        self._scanned = time.monotonic()
-        self._scan_took = self._scanned - started
-        # A folder that changed during the scan, or within a tick of its clock, is scanned again.
-        states = {folder: state_of(folder) for folder, _ in listing}
-        self._folders = {
-            path: state if age_of(state) > self._scan_took + 0.05 else None for path, state in states.items()
+        `unpaired` are the pictures that lacked a companion. The folders `without` hold no parts.
+        """
+        self._config, self._pictures, self._companions = config, pictures, companions
+        self._views = {
+            view: ViewFolder(
+                Path(own.source.address), Path(own.geometry_source.address) if own.geometry_source else None
+            )
+            for view, own in config.by_view.items()
         }
+        self._folder = self._views[MAIN_VIEW].pictures
+        self._without = (*without, *(view.pictures for view in self._views.values()))
+        self.view_problems: dict[str, str | None] = {}
+        """For each further view, why its folder cannot be read."""
+        self._views_checked = 0.0
+        self._arrivals = Arrivals(
+            self._views,
+            config.geometry_wait_ms / 1000 if config.geometry_wait_ms else GEOMETRY_WAIT_S,
+            companions.is_new,
+            lambda name: name in unpaired or pictures.is_inherited(name),
+            lambda name: name in pictures or name in companions,
+        )
+        self._waiting: OrderedDict[str, None] = OrderedDict()
+        self._scanner: FolderScanner | None = None
+        self._changes = _changes_in(self._folder)
+        self._due = 0.0
 
-    def _forget_gone(self, present: list[str]) -> None:
-        """An empty folder may be a share that is not mounted, so only what comes next shows what has gone."""
-        if present:
-            self._pictures.keep_only(present)
-            self._geometry.keep_only(filter(os.path.exists, self._geometry.names()))
+    def close(self) -> None:
+        self._changes.close()
+        if self._scanner:
+            self._scanner.stop()
+
+    def upcoming(self) -> str | None:
+        """The file whose turn it is. Raises BadInput while the folder cannot be listed."""
+        self._check_views()
+        if not self._waiting and self._config.loop:
+            self._waiting.update((name, None) for name, _ in self.list_files())
+        elif not self._waiting:
+            self._collect_from_scanner()
+        while self._waiting and not self._is_to_be_judged(name := next(iter(self._waiting))):
+            del self._waiting[name]
+            self._arrivals.forget(name)
+        return next(iter(self._waiting), None)
+
+    def take(self, with_geometry: Container[str]) -> Arrived | None:
+        """The upcoming file, or None if it is still on its way. The views `with_geometry` wait for that too."""
+        if time.monotonic() < self._due:
+            return None
+        if arrived := self._arrivals.read(next(iter(self._waiting)), with_geometry, self._waiting):
+            del self._waiting[arrived.name]
+            if not self._config.loop:
+                for name, version in arrived.versions.items():
+                    (self._pictures if name == arrived.name else self._companions).add(name, version)
+            if self._config.fps:
+                self._due = max(self._due + 1 / self._config.fps, time.monotonic() + 0.5 / self._config.fps)
+        return arrived
+
+    def wait(self) -> None:
+        """For a moment, or until something happens."""
+        if (early := self._due - time.monotonic()) > 0:
+            time.sleep(min(early, POLL_S))
+        elif self._waiting or self._scanner is None:
+            time.sleep(POLL_S)
+        elif changed := next(self._changes):
+            self._collect_from_kernel(changed, self._scanner)
+
+    def list_files(self) -> Iterator[tuple[str, os.stat_result]]:
+        """Every picture that is in the folder now, judged or not. Any thread may ask."""
+        if self._scanner:
+            self._scanner.require_same_disk()
+        for _, names in walk(self._folder, self._resolved_without()):
+            for name in names:
+                with contextlib.suppress(OSError):
+                    yield name, os.stat(name)  # noqa: PTH116
+
+    def _check_views(self) -> None:
+        if self._config.views and time.monotonic() - self._views_checked > CHECK_VIEWS_S:
+            folders = {view: self._views[view].pictures for view in self._config.views}
+            self.view_problems = {view: None if path.is_dir() else f"{path} is gone" for view, path in folders.items()}
+            self._views_checked = time.monotonic()
+
+    def _is_to_be_judged(self, name: str) -> bool:
+        """A file that was removed unjudged gets its verdict. One that went away with its folder is found again."""
+        if not self._pictures.is_new(name):
+            return False
+        if self._scanner is None or os.path.lexists(name):
+            return True
+        with contextlib.suppress(BadInput):
+            return self._scanner.is_same_folder()
+        return False
+
+    def _resolved_without(self) -> tuple[Path, ...]:
+        return tuple({path.resolve() for path in self._without} - {self._folder.resolve()})
+
+    def _collect_from_scanner(self) -> None:
+        if self._scanner is None:
+            next(self._changes)  # watching begins first, so that nothing falls between it and the listing
+            self._scanner = FolderScanner(
+                self._folder, self._resolved_without(), self._pictures, self._companions, self._waiting
+            )
+            self._scanner.start()
+        if problem := self._scanner.problem:
+            self._changes = _changes_in(self._folder)  # a folder that comes back is not the one that was watched
+            raise BadInput(problem)
+        while self._scanner.found:
+            self._waiting.update(dict.fromkeys(filter(self._pictures.is_new, self._scanner.found.popleft())))
+
+    def _collect_from_kernel(self, changed: set[str], scanner: FolderScanner) -> None:
+        files = [name for name in changed if name.rpartition("/")[0] in scanner.folders and os.path.isfile(name)]  # noqa: PTH113
+        self._waiting.update(dict.fromkeys(sorted(filter(is_picture, files))))
+        # What is in a new subfolder, and what has gone, takes a listing to find out.
+        scanner.kernel_tells = len(files) == len(changed)
+
+
+def _changes_in(folder: Path) -> Generator[set[str], None, None]:
+    """The paths that the kernel says have changed, after POLL_S at most. Where it cannot say, none."""
+    step = round(1000 * POLL_S)
+    while True:
+        # It fails past the kernel's limit on watches, and at a name that is not valid text.
+        with contextlib.suppress(OSError, RuntimeError, ValueError):
+            for changes in watchfiles.watch(
+                folder,
+                watch_filter=None,
+                debounce=step,
+                step=step,
+                rust_timeout=1,
+                yield_on_timeout=True,
+                force_polling=False,
+                ignore_permission_denied=True,
+            ):
+                yield {path for _, path in changes}
+        for _ in range(round(WATCH_AGAIN_S / POLL_S)):
+            time.sleep(POLL_S)
+            yield set()

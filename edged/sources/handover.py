@@ -7,13 +7,17 @@ The memory has no name, so a kill of either side leaves nothing behind.
 import json
 import mmap
 import os
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 
+from edged.arrays import Array
 from edged.pictures.frame import Frame
 from edged.sources.shot import Shot
+
+Copy = Callable[[Array], Array]
 
 
 class Channel:
@@ -47,8 +51,8 @@ class Channel:
         self.send(event="shot", arrays=layout, captured=shot.captured, problem=shot.problem, lost=lost)
         self.receive()
 
-    def copy_frame(self, message: dict[str, Any]) -> Frame | None:
-        arrays = [np.ndarray(shape, dtype, self._mapped(), offset).copy() for shape, dtype, offset in message["arrays"]]
+    def copy_frame(self, message: dict[str, Any], copy: Copy) -> Frame | None:
+        arrays = [copy(np.ndarray(shape, dtype, self._mapped(), offset)) for shape, dtype, offset in message["arrays"]]
         self.send()
         return Frame(*arrays) if arrays else None
 

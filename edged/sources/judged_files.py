@@ -1,9 +1,10 @@
 """Which files have served a part. A new name, or content unlike what that name last held, is a new part."""
 
 import os
+import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,24 +27,40 @@ class Version(NamedTuple):
     """None for a file that 0.2.0 judged."""
 
 
-def content_of(path: Path) -> str | None:
+def hash_of(data: bytes) -> str:
+    return xxhash.xxh3_64_hexdigest(data)
+
+
+def content_of(name: str) -> str | None:
     try:
-        return xxhash.xxh3_64_hexdigest(read_bytes(path, MAX_FILE_BYTES))
+        return hash_of(read_bytes(Path(name), MAX_FILE_BYTES))
     except BadInput:
         return None
 
 
 class JudgedFiles:
-    def __init__(self, known: Mapping[str, Version], on_gone: Callable[[set[str]], None]) -> None:
-        self._known, self._on_gone = dict(known), on_gone
+    """One thread adds files, while another looks for those that have changed or gone."""
+
+    def __init__(self, on_change: Callable[[str, Version | None], None]) -> None:
+        """`on_change` hears of a file that was only touched, or has gone."""
+        self._known: dict[str, Version] = {}
+        self._on_change = on_change
         self._latest: deque[str] = deque(maxlen=LATEST)
         self._sweep: deque[str] = deque()
+        self._changing = threading.Lock()
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self._known
 
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def restore(self, versions: Iterable[tuple[str, Version]]) -> None:
+        self._known.update(versions)
+
     def add(self, name: str, version: Version) -> None:
-        self._known[name] = version
+        with self._changing:
+            self._known[name] = version
         self._latest.append(name)
 
     def is_new(self, name: str) -> bool:
@@ -56,29 +73,42 @@ class JudgedFiles:
             return False
         if status.st_ctime_ns == known.changed:
             return False
-        content = content_of(Path(name))
+        content = content_of(name)
         # 0.2.0 kept no content, so for its files only the date can tell.
         differs = content != known.content if known.content else status.st_mtime_ns > known.changed
         if differs:
             return True
-        self._known[name] = Version(status.st_ctime_ns, content)
+        self._update(name, known, Version(status.st_ctime_ns, content))
         return False
+
+    def is_inherited(self, name: str) -> bool:
+        """Judged by a version that kept no content."""
+        return (known := self._known.get(name)) is not None and known.content is None
 
     def rewritten(self) -> list[str]:
         """Some of the names that hold a new part. Called again and again, it finds them all."""
-        names, give_up = {name for name in self._latest if name in self._known}, time.monotonic() + SWEEP_S
+        names, give_up = {name for name in list(self._latest) if name in self._known}, time.monotonic() + SWEEP_S
         found = set(filter(self.is_new, names))
         self._sweep = self._sweep or deque(self._known)
         while self._sweep and time.monotonic() < give_up:
-            if (name := self._sweep.popleft()) in self._known and self.is_new(name):
+            if (known := self._known.get(name := self._sweep.popleft())) is None:
+                continue
+            if self.is_new(name):
                 found.add(name)
+            elif known.content is None and (content := content_of(name)) and not self.is_new(name):
+                self._update(name, known, known._replace(content=content))
         return sorted(found)
 
-    def keep_only(self, present: Iterable[str]) -> None:
-        if gone := self._known.keys() - present:
-            for name in gone:
-                del self._known[name]
-            self._on_gone(gone)
+    def forget_gone(self, present: Container[str] = ()) -> None:
+        """Names that are `present` need no further look."""
+        for name in [name for name in list(self._known) if name not in present]:
+            with self._changing:
+                if not os.path.lexists(name):
+                    del self._known[name]
+                    self._on_change(name, None)
 
-    def names(self) -> list[str]:
-        return list(self._known)
+    def _update(self, name: str, old: Version, new: Version) -> None:
+        with self._changing:
+            if self._known.get(name) == old:
+                self._known[name] = new
+                self._on_change(name, new)

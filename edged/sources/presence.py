@@ -1,58 +1,57 @@
 """Finds parts on a belt with no sensor: one frame for each, when it is nearest the centre.
 
 What differs from the empty belt is a blob. Blobs are followed from frame to frame, and each gives
-its best frame once: when it has passed the centre, come to rest in view, or gone.
+its best frame once: when it has passed the centre, come to rest in view, or gone. Parts that
+touch are told apart at the necks between them.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
 from edged.arrays import Array
-from edged.model.pixels import resize, significant_bits
-from edged.sources.shot import Shot
+from edged.codes import Code, Refusal
+from edged.model.pixels import resize, significant_bits, size_of
+from edged.sources.blobs import MovingBlob, Shapes
+from edged.sources.shot import Shot, bad_frame
 
 THUMBNAIL = 96
 # Distances are shares of the frame's width and height.
-CENTRAL = 0.2
 PASSED = 0.015
 CROSSED = 0.5
-AT_REST = 0.004
+AT_REST, MAX_STEP = 0.004, 0.45
 REST_FRAMES = 3
 MISSING_FRAMES = 1
 ADAPTATION = 0.05
-
-
-@dataclass
-class _Blob:
-    centre: Array
-    box: Array
-    whole: bool
-    """Clear of the frame's edges."""
-
-    @property
-    def distance(self) -> float:
-        return float(np.hypot(*(self.centre - 0.5)))
-
-    @property
-    def in_position(self) -> bool:
-        return self.whole or self.distance < CENTRAL
+# A blob that has reached from edge to edge while the belt moved this far is a row of parts.
+ROW_LENGTH = 0.6
+# Blobs of the first frames count as one part, unless they turn out to be a row of this length.
+START_FRAMES, START_ROW = 8, 2
+TOUCHING = Refusal(Code.PARTS_TOUCH, "parts touch each other, and cannot be told apart")
 
 
 @dataclass
 class _Track:
-    blob: _Blob
+    blob: MovingBlob
     velocity: Array
     origin: Array
+    from_start: bool
+    """It may be a piece of a part that was in view at the start, and was then taken for the belt."""
     best: Shot | None = None
     best_distance: float = math.inf
     resting: int = 0
     missing: int = 0
     done: bool = False
+    growth: list[float] = field(default_factory=list)
+    """From frame to frame while it came in, which is the belt's speed."""
+    row: float = 0
+    """How far the belt has moved while this blob has reached from edge to edge."""
+    parts: int = 1
+    refused: int = 0
 
-    def gaps(self, blobs: list[_Blob]) -> list[float]:
+    def gaps(self, blobs: list[MovingBlob]) -> list[float]:
         """How far each blob is from where this part should be now."""
         expected = self.blob.centre + self.velocity * (self.missing + 1)
         return [float(np.hypot(*(blob.centre - expected))) for blob in blobs]
@@ -65,17 +64,29 @@ class Presence:
         self._belt: Array | None = None
         self._bits = 8
         self._tracks: list[_Track] = []
+        self._last_picture: Array | None = None
+        self._frames, self._start_is_settled = 0, False
+        self.shapes = Shapes()
 
     def observe(self, shot: Shot) -> list[Shot]:
         """The best frames of the parts that this frame settles."""
         if shot.frame is None:
             return []
-        blobs = self._blobs(self._thumbnail(shot.frame.pixels))
+        picture = self._thumbnail(shot.frame.pixels)
+        blobs, moving = self._blobs(picture), self._differs_from_last(picture)
         # The surest matches first, so that a part that has left does not claim the one behind it.
         for track in sorted(self._tracks, key=lambda track: min(track.gaps(blobs), default=0)):
             self._follow(track, blobs)
-        self._tracks += [_Track(blob, np.zeros(2), blob.centre) for blob in blobs]
-        found = [best for track in self._tracks if (best := self._decide(track, shot))]
+        self._frames += 1
+        starting = self._frames <= START_FRAMES
+        self._tracks += [_Track(blob, np.zeros(2), blob.centre, starting) for blob in blobs]
+        found = []
+        for track in self._tracks:
+            is_row = moving and not track.missing and track.blob.spans(track.blob.centre - track.origin)
+            shots = self._follow_row(track, shot) if is_row else self._decide(track, shot)
+            if shots and track.from_start and track.row < START_ROW:
+                shots, self._start_is_settled = [] if self._start_is_settled else shots[:1], True
+            found += shots
         self._tracks = [track for track in self._tracks if track.missing <= MISSING_FRAMES]
         return found
 
@@ -88,16 +99,30 @@ class Presence:
             self._bits = bits
         return np.atleast_3d(cv2.blur(small.astype(np.float32) / 2 ** (self._bits - 8), (3, 3)))
 
-    def _blobs(self, picture: Array) -> list[_Blob]:
+    def _differs_from_last(self, picture: Array) -> bool:
+        last, self._last_picture = self._last_picture, picture
+        if last is None or last.shape != picture.shape:
+            return False
+        return bool((np.abs(picture - last).max(2) > self._contrast / 2).mean() > self._area / 2)
+
+    def _belt_for(self, picture: Array) -> Array:
+        """For the first frame, or one of another shape. Learning the belt again would take a part in view for it."""
+        if self._belt is not None and self._belt.shape[2] == picture.shape[2]:
+            stretched = np.atleast_3d(cv2.resize(self._belt, size_of(picture)))
+            if np.median(np.abs(_rim(stretched) - _rim(picture))) < self._contrast / 2:
+                return stretched
+        self._frames, self._start_is_settled = 0, False
+        return picture.copy()
+
+    def _blobs(self, picture: Array) -> list[MovingBlob]:
         if self._belt is None or self._belt.shape != picture.shape:
-            self._belt = picture.copy()
+            self._belt = self._belt_for(picture)
         # A change of light moves the whole rim of the frame, which a part seldom covers.
         gain = np.clip(np.median((_rim(picture) + 1) / (_rim(self._belt) + 1)), 0.5, 2)
         differs = np.abs(picture - self._belt * gain).max(2) > self._contrast
         solid = cv2.morphologyEx(differs.view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
         empty = cv2.dilate(solid, np.ones((5, 5), np.uint8)) == 0
         self._belt[empty] += ADAPTATION * (picture[empty] / gain - self._belt[empty])
-        size = np.array(solid.shape[::-1])
         blobs = []
         for outline in cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]:
             inside = cv2.drawContours(np.zeros_like(solid), [outline], 0, (1,), cv2.FILLED) > 0
@@ -108,38 +133,51 @@ class Presence:
                 # The outline is in the remembered belt, not in the frame: a part was there at the start.
                 self._belt[inside] = picture[inside] / gain
                 continue
-            low, high = np.array([x.min(), y.min()]), np.array([x.max(), y.max()]) + 1
-            whole = bool((low > 0).all() and (high < size).all())
-            blobs.append(_Blob((low + high) / 2 / size, (high - low) / size, whole))
+            blobs += self.shapes.blobs_of(inside)
         return blobs
 
-    def _follow(self, track: _Track, blobs: list[_Blob]) -> None:
+    def _follow(self, track: _Track, blobs: list[MovingBlob]) -> None:
         """Moves the track to the blob that continues it, and takes that blob off the list."""
         gaps = track.gaps(blobs)
         # Until its speed is known, a part may have gone a long way.
-        reach = max(0.6 * track.blob.box.max(), 0.1) if track.velocity.any() or track.resting else 0.45
+        reach = max(0.6 * track.blob.box.max(), 0.1) if track.velocity.any() or track.resting else MAX_STEP
         if not gaps or min(gaps) > reach:
             track.missing += 1
             return
         blob = blobs.pop(int(np.argmin(gaps)))
         track.velocity = (blob.centre - track.blob.centre) / (track.missing + 1)
         track.resting = track.resting + 1 if np.hypot(*track.velocity) < AT_REST else 0
+        if 0 < (grown := float((blob.box - track.blob.box).max())) < MAX_STEP and len(track.growth) < THUMBNAIL:
+            track.growth.append(grown)
         track.blob, track.missing = blob, 0
 
-    def _decide(self, track: _Track, shot: Shot) -> Shot | None:
+    def _follow_row(self, track: _Track, shot: Shot) -> list[Shot]:
+        """It may yet be one long part. Otherwise each part's length of it is a part that cannot be inspected."""
+        track.row, track.resting = track.row + float(np.mean(track.growth or [AT_REST])), 0
+        if track.row < ROW_LENGTH:
+            if not track.done and track.row <= ROW_LENGTH / 2:
+                track.best, track.best_distance = shot, track.blob.distance
+            return []
+        usual = self.shapes.usual_box()
+        length = 1 if usual is None else usual[np.abs(track.blob.centre - track.origin).argmax()]
+        parts, before = round((1 + track.row) / length), track.refused
+        track.best, track.done, track.refused = None, True, parts
+        return [Shot(None, shot.captured, TOUCHING)] * (parts - before)
+
+    def _decide(self, track: _Track, shot: Shot) -> list[Shot]:
         if track.done:
-            return None
+            return []
         distance, seen = track.blob.distance, not track.missing
         closing = distance < track.best_distance - AT_REST / 4
         if seen and track.blob.in_position and (closing or distance <= track.best_distance):
-            track.best, track.best_distance = shot, distance
+            track.best, track.best_distance, track.parts = shot, distance, self.shapes.count_in(track.blob)
         at_rest = track.resting >= REST_FRAMES and not closing
         if track.best and (not seen or at_rest or distance > track.best_distance + PASSED):
             best, track.best, track.done = track.best, None, True
-            return best
+            return [best] if track.parts == 1 else [Shot(None, shot.captured, TOUCHING)] * track.parts
         if track.missing > MISSING_FRAMES and np.hypot(*(track.blob.centre - track.origin)) > CROSSED:
-            return Shot(None, shot.captured, "frame never showed the whole part")
-        return None
+            return [bad_frame(shot.captured, "frame never showed the whole part")]
+        return []
 
 
 def _rim(picture: Array) -> Array:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from edged.codes import Code, Refusal
 from edged.pictures.frame import Frame
 
 # The most that a camera's clock is believed to lose against ours: 500 parts per million.
@@ -19,9 +20,13 @@ class Shot:
     """None for a frame that the camera took but that cannot be used."""
     captured: float
     """On the monotonic clock, which all processes share."""
-    problem: str | None = None
+    problem: Refusal | None = None
     number: int | None = None
     """The camera's own count, where it keeps one."""
+
+
+def bad_frame(captured: float, reason: str) -> Shot:
+    return Shot(None, captured, Refusal(Code.BAD_FRAME, reason))
 
 
 class CameraError(Exception):

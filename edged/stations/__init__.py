@@ -1,1 +1,1 @@
-"""A station turns frames and triggers into exactly one verdict for each part."""
+"""Stations turn triggers and frames into verdicts. They run on the daemon's event loop, and know no protocol."""

@@ -1,120 +1,138 @@
-"""A watched folder as the source of a station's parts, with what must be remembered of its files."""
+"""A watched folder as the source of a station's parts."""
 
-import os
+import asyncio
+import contextlib
 import threading
 import time
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import replace
 
-from edged.config.schema import StationConfig
-from edged.errors import BadInput
-from edged.outputs.bundle import Outputs
-from edged.outputs.outbox import Fact, Facts
-from edged.sources.arrival import Arrived, state_of
-from edged.sources.camera import Camera
+from edged.background import in_thread, post
+from edged.config.schema import StationConfig, view_key
+from edged.errors import BadInput, EdgedError
+from edged.model.finding import MAIN_VIEW
+from edged.pictures.finding import part_name
 from edged.sources.folder import WatchedFolder
-from edged.sources.judged_files import JudgedFiles, Version
-from edged.stations.intake import WAIT_S, OnStatus
-from edged.stations.part import Part, Recipe
-from edged.stations.recipes import load_recipe
-from edged.stations.triggers import Requested, Workplace
+from edged.sources.folder_scanner import NO_ANSWER, STUCK_S
+from edged.stations.file_recipes import FileRecipes
+from edged.stations.folder_memory import FolderMemory
+from edged.stations.model_queue import ModelQueue
+from edged.stations.read_ahead import ReadAhead
+from edged.stations.recipes import Recipes
+from edged.stations.services import Services
+from edged.stations.status import StationStatus
+from edged.stations.triggers import Requested
+from edged.storage.chosen_recipes import Choice
 
-# The kinds of fact that a folder keeps in the outbox, each by file name.
-PICTURES, GEOMETRY, CONTENT, CAME_UNDER = "file", "geometry", "content", "came under"
+RETRY_S = 0.5
 
 
 class FolderIntake:
     def __init__(
-        self, station: str, config: StationConfig, place: Workplace, outputs: Outputs, on_status: OnStatus
+        self,
+        config: StationConfig,
+        queues: Mapping[str, ModelQueue],
+        status: StationStatus,
+        services: Services,
+        recipes: Recipes,
     ) -> None:
-        self._station, self._config, self._place, self._outputs = station, config, place, outputs
-        self._on_status = on_status
-        self.cameras: dict[str, Camera] = {}
-        self.requested: Requested | None = None
+        self._config, self._status, self._services = config, status, services
+        self._coordinator, self._loop = queues[MAIN_VIEW].coordinator, asyncio.get_running_loop()
+        self.requested: dict[str, Requested] = {}
+        """It takes no triggers."""
+        self._read_ahead = ReadAhead(queues, services.outputs)
+        self._memory = FolderMemory(status.station, services.journal)
+        self._folder = WatchedFolder(
+            config, self._memory.pictures, self._memory.companions, self._memory.unpaired, services.picture_folders
+        )
         self._stop = threading.Event()
-        self._folder: WatchedFolder | None = None
+        self._thread = threading.Thread(target=self._run, name="folder", daemon=True)
+        self._reading = threading.Lock()
+        """Held from choosing a file's recipe until the file is a part."""
+        self._reading_since: float | None = None
         self._problem: str | None = None
-        self._making = threading.Lock()
-        self._came_under: dict[str, str] = {}
-        self._earlier: dict[str, Recipe] = {}
+        self.file_recipes = FileRecipes(recipes, self._memory)
 
-    def start(self) -> None:
-        self._on_status("source", None)
+    @property
+    def is_working(self) -> bool:
+        return self._thread.is_alive() or self._thread.ident is None or self._stop.is_set()
 
-    def stop(self) -> None:
-        self._stop.set()
-
-    def take(self) -> Part | None:
-        folder = self._watched()
-        if self._outputs.mqtt.is_behind:  # files can wait, and verdicts that queue up go stale
-            self._stop.wait(0.002)
-            return None
-        try:
-            found, problem = folder.next(self._place.needs_geometry()), None
-        except (BadInput, OSError) as error:
-            found, problem = None, str(error)
-            self._stop.wait(5 * WAIT_S)
-        if problem != self._problem:
-            self._problem = problem
-            self._on_status("source", problem)
-        if found is None:
-            return None
-        part = self._place.new_part(os.fsencode(found.path.stem).decode(errors="replace"), found.shot.captured)
-        part.show(found.shot)
-        part.can_wait = True
+    async def start(self) -> None:
         if not self._config.loop:
-            part.facts = self._facts(found)
-            self._use_recipe_of_its_time(part, found)
-        return part if self._place.desk.open(part) else None
+            await self._memory.load()
+        for view in self._config.by_view:
+            self._status.set_source(view_key(view, "source"), None)
+        self._thread.start()
 
-    def before_changeover(self, running: Recipe) -> None:
-        """The files that are waiting now are parts of the product that ran until now, even after a restart."""
+    async def stop(self, seconds: float) -> None:
+        self._stop.set()
+        if self._thread.is_alive():
+            await in_thread(self._thread.join, 1)
+        await self._read_ahead.finish(seconds)
+
+    def maintain(self) -> None:
+        since = self._reading_since
+        stuck = since is not None and time.monotonic() - since > STUCK_S
+        problem = NO_ANSWER if stuck else self._problem
+        problems = {view_key(view, "source"): text for view, text in self._folder.view_problems.items()}
+        for key, text in (problems | {"source": problem}).items():
+            if self._thread.is_alive() and not self._stop.is_set() and text != self._status.sources.get(key):
+                self._status.set_source(key, text)
+
+    @contextlib.asynccontextmanager
+    async def changing_over(self, recipe: str) -> AsyncIterator[Choice]:
+        """No file is read meanwhile. Those that wait are parts of the product that ran until now."""
         if self._config.loop:
+            yield Choice(recipe=recipe)
             return
+        if self._problem or not await in_thread(self._reading.acquire, True, STUCK_S):
+            raise EdgedError(f"it is not known which files are waiting: {self._problem or NO_ANSWER}")
         try:
-            states = {name: state_of(name) for name in self._watched().unjudged() if name not in self._came_under}
-        except BadInput:  # a folder that is not there has nothing waiting
-            return
-        waiting = {name: running.name for name, state in states.items() if state}
-        self._outputs.outbox.commit(facts={Fact(self._station, CAME_UNDER, name): running.name for name in waiting})
-        if waiting:
-            self._earlier[running.name] = running
-        self._came_under.update(waiting)
+            yield await in_thread(self._choice, recipe)
+        finally:
+            self._reading.release()
 
-    def _use_recipe_of_its_time(self, part: Part, found: Arrived) -> None:
-        if (name := self._came_under.pop(str(found.path), None)) is None:
-            return
-        part.facts = {**part.facts, Fact(self._station, CAME_UNDER, str(found.path)): None}
+    def _choice(self, recipe: str) -> Choice:
         try:
-            if name not in self._earlier:
-                began = time.monotonic()
-                self._earlier[name] = load_recipe(self._config, name)
-                part.due += time.monotonic() - began
-            part.recipe = self._earlier[name]
+            return self.file_recipes.choice_for(recipe, self._coordinator.recipe, self._folder.list_files())
         except BadInput as error:
-            part.frame, part.excuse = None, f"recipe unknown: it came under {name}: {error}"
-        if not self._came_under:
-            self._earlier.clear()
+            raise BadInput(f"it is not known which files are waiting: {error}") from None
 
-    def _watched(self) -> WatchedFolder:
-        """Made at first need, when the last part of any earlier intake has its verdict."""
-        with self._making:
-            if self._folder is None:
-                self._came_under = self._outputs.outbox.facts(self._station, CAME_UNDER)
-                judged = self._judged(PICTURES), self._judged(GEOMETRY)
-                self._folder = WatchedFolder(self._config, *judged, self._stop, self._outputs.picture_folders)
-            return self._folder
+    def _run(self) -> None:
+        with contextlib.closing(self._folder):
+            while self._read_ahead.wait_for_room(self._stop):
+                try:
+                    with self._reading:
+                        self._reading_since = time.monotonic()
+                        found = self._read_next()
+                    problem = None
+                except (BadInput, OSError) as error:
+                    found, problem = False, str(error)
+                self._reading_since = None
+                if problem != self._problem:
+                    self._problem = problem
+                    post(self._loop, self.maintain)
+                if problem:
+                    self._stop.wait(RETRY_S)
+                elif not found:
+                    self._folder.wait()
 
-    def _judged(self, kind: str) -> JudgedFiles:
-        outbox, station = self._outputs.outbox, self._station
-        times, contents = ({} if self._config.loop else outbox.facts(station, one) for one in (kind, CONTENT))
-
-        def forget(names: set[str]) -> None:
-            outbox.commit(facts={Fact(station, one, name): None for name in names for one in (kind, CONTENT)})
-
-        return JudgedFiles({name: Version(changed, contents.get(name)) for name, changed in times.items()}, forget)
-
-    def _facts(self, found: Arrived) -> Facts:
-        facts: dict[Fact, object] = {}
-        for kind, (file, version) in zip((PICTURES, GEOMETRY), found.versions.items(), strict=False):
-            facts[Fact(self._station, kind, str(file))] = version.changed
-            facts[Fact(self._station, CONTENT, str(file))] = version.content
-        return facts
+    def _read_next(self) -> bool:
+        if self._memory.doubts_every_file:
+            self._memory.doubt_only(name for name, _ in self._folder.list_files() if self._memory.pictures.is_new(name))
+        if (name := self._folder.upcoming()) is None:
+            self.file_recipes.note_idle()
+            return False
+        recipe = self.file_recipes.recipe_of(name, self._coordinator.recipe)
+        with_geometry = [view for view, model in recipe.models.items() if model.needs_geometry]
+        if (arrived := self._folder.take(with_geometry)) is None:
+            return False
+        part = self._coordinator.new_part(part_name(name), recipe)
+        for view in part.views.keys() & arrived.shots.keys():
+            shot = arrived.shots[view]
+            part.views[view].show(replace(shot, frame=shot.frame and self._services.shared.copy_frame(shot.frame)))
+        if not self._config.loop:
+            part.replayed, part.facts = self._memory.is_doubtful(name), self._memory.facts_of(arrived)
+            self.file_recipes.note_read(name, part)
+        self._read_ahead.add(part)
+        return True

@@ -23,6 +23,7 @@ class SetupWatch:
         self._poses: deque[Pose] = deque(maxlen=WINDOW)
         self._brightness: deque[float] = deque(maxlen=WINDOW)
         self.complaints: dict[str, str | None] = {"camera_moved": None, "light_changed": None}
+        self.complaints_now = dict(self.complaints)
         self._told: dict[str, float] = {}
 
     def observe(self, finding: Finding) -> None:
@@ -43,6 +44,7 @@ class SetupWatch:
             self.complaints[condition] is None or abs(excess / self._told[condition] - 1) > RENEWED_AT
         ):
             self.complaints[condition], self._told[condition] = complaint, excess
+        self.complaints_now[condition] = self.complaints[condition] and complaint
 
     def _movement(self) -> tuple[float, str]:
         assert self._spec.locator

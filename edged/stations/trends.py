@@ -2,17 +2,18 @@
 
 import math
 from collections import deque
+from collections.abc import Mapping
 from statistics import median
 
+from edged.codes import Code
 from edged.config.schema import StationConfig
 from edged.model.finding import Finding
-from edged.model.inspector import GEOMETRY_MISSING
-from edged.model.manifest import Calibration, InputSpec
-from edged.stations.part import LATE
+from edged.model.manifest import Manifest
 from edged.stations.setup_watch import SetupWatch
 
 RATE_WINDOW = 200
 DRIFT_WINDOW = 100
+WITH_OWN_CONDITION = (Code.DEADLINE_MISSED, Code.IMAGE_UNHEALTHY, Code.GEOMETRY_MISSING, Code.PARTS_TOUCH)
 
 
 class Tally:
@@ -22,62 +23,110 @@ class Tally:
         self._what, self._raise_at, self._clear_at = what, raise_at, clear_at
         self._recent = deque([False] * window, window)
         self._count = self._seen = 0
+        self._cause: str | None = None
         self.complaint: str | None = None
+        """As it stood when it was raised."""
 
-    def observe(self, shown: bool, cause: str = "") -> None:
+    def observe(self, shown: bool, cause: str | None) -> None:
         self._count += shown - self._recent[0]
         self._recent.append(shown)
         self._seen += 1
+        self._cause = cause if shown else self._cause
         if self.complaint is None and self._count >= self._raise_at:
-            self.complaint = f"{self._count} of the last {min(self._seen, len(self._recent))} {self._what}"
-            self.complaint += f": {cause}" if cause else ""
+            self.complaint = self._describe()
         elif self._count <= self._clear_at:
             self.complaint = None
 
+    @property
+    def complaint_now(self) -> str | None:
+        return self.complaint and self._describe()
 
-class Trends:
-    """For one model: a changeover starts afresh."""
+    def _describe(self) -> str:
+        count = f"{self._count} of the last {min(self._seen, len(self._recent))} {self._what}"
+        return f"{count}: {self._cause}" if self._cause else count
 
-    def __init__(self, config: StationConfig, calibration: Calibration, spec: InputSpec) -> None:
-        self._setup = SetupWatch(spec)
+
+class ViewTrends:
+    """What depends on one camera and its model."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        calibration = manifest.graphs["main"].calibration
+        self._setup = SetupWatch(manifest.frame_input)
         self._median = calibration.good_median
         # A confident stacker gives good parts almost no spread, so the gap to the threshold bounds it.
         self._drift_limit = max(2 * calibration.good_spread, (calibration.threshold - self._median) / 2, 1e-9)
         self._drifts: deque[float] = deque(maxlen=DRIFT_WINDOW)
+        self._far = Tally("passed parts scored far from calibration", DRIFT_WINDOW, 60, 30)
+
+    def observe(self, finding: Finding) -> None:
+        if finding.verdict == "pass" and finding.score is not None and not finding.colour_only:
+            # A tray has the score of its worst part, and calibration knows single parts.
+            score = median(part["score"] or 0 for part in finding.parts) if finding.parts else finding.score
+            self._drifts.append((score - self._median) / self._drift_limit)
+            self._far.observe(abs(self._drifts[-1]) > 1, None)
+        self._setup.observe(finding)
+
+    def complaints(self) -> dict[str, str | None]:
+        return {"drift": self._far.complaint, **self._setup.complaints}
+
+    def complaints_now(self) -> dict[str, str | None]:
+        return {"drift": self._far.complaint_now, **self._setup.complaints_now}
+
+    def drift(self) -> float:
+        return median(self._drifts) if self._drifts else 0.0
+
+
+class Trends:
+    """For one recipe: a changeover starts afresh."""
+
+    def __init__(self, config: StationConfig, models: Mapping[str, Manifest]) -> None:
+        """`models` are by view."""
+        self._views = {view: ViewTrends(manifest) for view, manifest in models.items()}
         rejects, run = math.ceil(config.max_reject_rate * RATE_WINDOW), config.max_reject_run
         self._tallies = {
+            "parts_touch": Tally("parts touched others", 20, 1, 0),
             "reject_rate": Tally("parts failed", RATE_WINDOW, rejects, rejects // 2),
             "reject_run": Tally("parts failed", run, run, run // 2),
             "missed_deadlines": Tally("parts missed their deadline", 100, 5, 1),
             "image_unhealthy": Tally("pictures were too dark, bright, flat or blurred", 5, 3, 0),
             "not_inspected": Tally("parts could not be inspected", 10, 5, 1),
             "geometry_missing": Tally("parts came without geometry", 10, 1, 0),
-            "drift": Tally("passed parts scored far from calibration", DRIFT_WINDOW, 60, 30),
         }
 
     def observe(self, finding: Finding) -> dict[str, str | None]:
         """Every condition's complaint, or None where it is clear."""
-        reason = finding.reason or ""
-        shown = {"missed_deadlines": reason.startswith(LATE)}
-        if finding.score is not None:
+        code, judged = finding.code, finding.code is None
+        shown = {"missed_deadlines": code is Code.DEADLINE_MISSED, "parts_touch": code is Code.PARTS_TOUCH}
+        if judged:
             shown["reject_rate"] = shown["reject_run"] = finding.verdict == "fail"
-        if finding.score is not None or reason.startswith(("image ", GEOMETRY_MISSING)):
-            shown["image_unhealthy"] = reason.startswith("image ")
-            shown["geometry_missing"] = finding.colour_only or reason.startswith(GEOMETRY_MISSING)
-        # The causes above have conditions of their own.
-        if finding.score is not None or not (shown["missed_deadlines"] or "image_unhealthy" in shown):
-            shown["not_inspected"] = finding.score is None
-        if finding.verdict == "pass" and finding.score is not None and not finding.colour_only:
-            self._drifts.append((finding.score - self._median) / self._drift_limit)
-            shown["drift"] = abs(self._drifts[-1]) > 1
+        if judged or code in (Code.IMAGE_UNHEALTHY, Code.GEOMETRY_MISSING):
+            shown["image_unhealthy"] = code is Code.IMAGE_UNHEALTHY
+            shown["geometry_missing"] = finding.colour_only or code is Code.GEOMETRY_MISSING
+        if code not in WITH_OWN_CONDITION:
+            shown["not_inspected"] = not judged
         for name, value in shown.items():
-            self._tallies[name].observe(value, reason if name == "not_inspected" else "")
-        self._setup.observe(finding)
+            self._tallies[name].observe(value, finding.reason if name == "not_inspected" else None)
+        for view, trends in self._views.items():
+            trends.observe(finding.of_view(view))
         return self.complaints()
 
     def complaints(self) -> dict[str, str | None]:
-        return {name: tally.complaint for name, tally in self._tallies.items()} | self._setup.complaints
+        """These change seldom, since each change is published."""
+        of_views = self._joined({view: trends.complaints() for view, trends in self._views.items()})
+        return {name: tally.complaint for name, tally in self._tallies.items()} | of_views
+
+    def complaints_now(self) -> dict[str, str | None]:
+        """The same complaints, with their figures as they stand after the last part."""
+        of_views = self._joined({view: trends.complaints_now() for view, trends in self._views.items()})
+        return {name: tally.complaint_now for name, tally in self._tallies.items()} | of_views
+
+    def _joined(self, by_view: Mapping[str, Mapping[str, str | None]]) -> dict[str, str | None]:
+        joined: dict[str, str | None] = {}
+        for view, complaints in by_view.items():
+            for name, text in complaints.items():
+                own = f"{text} (view {view})" if text and len(by_view) > 1 else text
+                joined[name] = joined.get(name) or own
+        return joined
 
     def drift(self) -> float:
-        drifts = self._drifts.copy()
-        return median(drifts) if drifts else 0.0
+        return max((trends.drift() for trends in self._views.values()), key=abs)

@@ -1,178 +1,116 @@
-"""Which frames are parts: one class for each kind of `trigger`."""
+"""Which of a running camera's frames are parts: one class for each kind of `trigger`."""
 
-import itertools
-import threading
-import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from typing import NamedTuple
 
-from edged.config.schema import StationConfig
-from edged.sources.presence import Presence
+from edged.codes import Code, Refusal
 from edged.sources.shot import Shot
-from edged.stations.desk import Desk
-from edged.stations.part import OVERLOADED, Part
+from edged.stations.model_queue import ModelQueue
+from edged.stations.part import Part, Stage
 
-MAX_QUEUED_BYTES = 256_000_000
-NO_FRAME = "no frame within window_ms of the trigger"
-
-
-@dataclass
-class Workplace:
-    """What a station lends to its trigger."""
-
-    desk: Desk
-    new_part: Callable[[str, float], Part]
-    count_dropped: Callable[[], None]
-    model_time: Callable[[], float]
-    """How long an inspection has lately taken."""
-    needs_geometry: Callable[[], bool]
-    numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
-    """Ids for parts that bring none."""
+NO_FRAME = Refusal(Code.NO_FRAME, "no frame within window_ms of the trigger")
+OVERTAKEN = Refusal(Code.NO_FRAME, "no frame of its own before the next trigger")
 
 
 class Trigger:
-    """A queue of parts with their frames, between the camera's thread and the model's."""
+    def __init__(self, queue: ModelQueue, inspect: Callable[[Part], None], count_dropped: Callable[[], None]) -> None:
+        """`inspect` takes a part that has been shown its frame, and puts it into `queue`."""
+        self._queue, self._inspect, self._count_dropped = queue, inspect, count_dropped
 
-    def __init__(self, place: Workplace) -> None:
-        self._place = place
-        self._queue: deque[Part] = deque()
-        self._changed = threading.Condition()
-        self._idle = False
-
-    def on_shot(self, shot: Shot) -> None:
+    def on_shot(self, shot: Shot, started: float) -> None:
+        """A part that this shot makes has its deadline from `started`."""
         raise NotImplementedError
 
-    def wait_until_idle(self, timeout: float) -> bool:
-        with self._changed:
-            return self._changed.wait_for(lambda: self._idle and not self._queue, timeout)
+    def on_progress(self) -> None:
+        """The model has finished with a part."""
 
-    def take(self, timeout: float) -> Part | None:
-        """The next part to inspect, open at the desk."""
-        with self._changed:
-            if not self._queue:
-                self._idle = True
-                self._changed.notify_all()
-                self._changed.wait_for(lambda: self._queue, timeout)
-            waited, self._idle = self._idle, False
-            part = self._queue.popleft() if self._queue else None
-            others = bool(self._queue)
-        return part if part and self._is_worth_inspecting(part, waited, others) else None
-
-    def _is_worth_inspecting(self, part: Part, waited: bool, others: bool) -> bool:
-        # Under overload, a result that would be late anyway must not make the next one late too.
-        if others and self._would_be_late(part):
-            part.excuse = OVERLOADED
-            return False
-        return self._place.desk.is_open(part)
-
-    def _would_be_late(self, part: Part) -> bool:
-        return time.monotonic() + 1.2 * self._place.model_time() > part.due
-
-    def _numbered(self, shot: Shot, started: float) -> Part:
-        part = self._place.new_part(str(next(self._place.numbers)), started)
-        part.show(shot)
-        return part
-
-    def _enqueue(self, part: Part) -> None:
-        desk = self._place.desk
-        with self._changed:
-            while self._queue and not desk.is_open(self._queue[0]):
-                self._queue.popleft()
-            if part.frame and self._queue and len(desk) * part.frame.nbytes > MAX_QUEUED_BYTES:
-                part.frame, part.excuse = None, OVERLOADED
-            else:
-                self._queue.append(part)
-                self._changed.notify_all()
+    def _begin(self, shot: Shot, started: float) -> None:
+        part = self._queue.coordinator.new_part()
+        part.views[self._queue.view].show(shot)
+        if self._queue.coordinator.open(part, started):
+            self._inspect(part)
 
 
 class NewestFrame(Trigger):
     """`none`: whenever the model is free it gets the newest frame."""
 
-    def on_shot(self, shot: Shot) -> None:
-        with self._changed:
-            if shot.frame is None or self._queue:
-                self._place.count_dropped()
-            if shot.frame is not None:
-                self._queue = deque([self._numbered(shot, shot.captured)])
-                self._changed.notify_all()
+    _newest: Shot | None = None
 
-    def _is_worth_inspecting(self, part: Part, waited: bool, others: bool) -> bool:
-        if not waited and self._would_be_late(part):  # it aged while the model was busy; the next will be fresh
-            self._place.count_dropped()
-            return False
-        return self._place.desk.open(part)
+    def on_shot(self, shot: Shot, started: float) -> None:
+        if shot.frame is None:
+            self._count_dropped()
+        elif not len(self._queue):
+            self._begin(shot, started)
+        else:
+            if self._newest:
+                self._count_dropped()
+            self._newest = shot
+
+    def on_progress(self) -> None:
+        if self._newest and not len(self._queue):
+            shot, self._newest, coordinator = self._newest, None, self._queue.coordinator
+            # If it aged while the model was busy, the next will be fresh.
+            if self._queue.would_be_late(coordinator.recipe, shot.captured + coordinator.deadline):
+                self._count_dropped()
+            else:
+                self._begin(shot, shot.captured)
 
 
 class EveryFrame(Trigger):
-    """`camera`: the sensor fired the camera, so each frame is a part, even one that never arrived."""
+    """`camera` and `presence`: each shot is a part, even one whose frame never arrived."""
 
-    def on_shot(self, shot: Shot) -> None:
-        part = self._numbered(shot, shot.captured)
-        if self._place.desk.open(part):
-            self._enqueue(part)
+    def on_shot(self, shot: Shot, started: float) -> None:
+        self._begin(shot, started)
 
 
-class PartsInView(Trigger):
-    """`presence`: the deadline counts from the frame that shows which frame was the part's best."""
-
-    def __init__(self, place: Workplace, config: StationConfig) -> None:
-        super().__init__(place)
-        self._presence = Presence(config.presence_contrast, config.presence_area)
-
-    def on_shot(self, shot: Shot) -> None:
-        if shot.frame is None:
-            self._place.count_dropped()
-        for best in self._presence.observe(shot):
-            if self._place.desk.open(part := self._numbered(best, shot.captured)):
-                self._enqueue(part)
+class _Window(NamedTuple):
+    start: float
+    end: float
+    part: Part
 
 
 class Requested(Trigger):
     """`mqtt` and `modbus`: a part gets the first frame captured in its window, and no other part gets it."""
 
-    def __init__(self, place: Workplace) -> None:
-        super().__init__(place)
-        self._windows: deque[tuple[float, float, Part]] = deque()
+    def __init__(self, queue: ModelQueue, inspect: Callable[[Part], None], count_dropped: Callable[[], None]) -> None:
+        super().__init__(queue, inspect, count_dropped)
+        self._windows: deque[_Window] = deque()
 
     def request(self, part: Part, delay: float, window: float, camera_problem: str | None) -> None:
-        part.excuse = f"no frame: camera lost ({camera_problem})" if camera_problem else NO_FRAME
-        if self._place.desk.open(part):
-            with self._changed:
-                while self._windows and not self._place.desk.is_open(self._windows[0][2]):
-                    self._windows.popleft()
-                self._windows.append((part.started + delay, part.started + delay + window, part))
+        """For a part that is open."""
+        lost = Refusal(Code.NO_FRAME, f"no frame: camera lost ({camera_problem})")
+        part.views[self._queue.view].refusal = lost if camera_problem else NO_FRAME
+        while self._windows and self._windows[0].part.stage is Stage.CLOSED:
+            self._windows.popleft()
+        self._windows.append(_Window(part.started + delay, part.started + delay + window, part))
 
     def interrupt(self, at: float) -> None:
-        """Ends the last window early."""
-        with self._changed:
-            if self._windows:
-                start, end, part = self._windows[-1]
-                self._windows[-1] = start, min(end, at), part
+        """Ends every window by then."""
+        for index in reversed(range(len(self._windows))):
+            if self._windows[index].end <= at:
+                break
+            self._windows[index] = self._windows[index]._replace(end=at)
 
-    def on_shot(self, shot: Shot) -> None:
+    def on_shot(self, shot: Shot, started: float) -> None:
         if shot.frame is None:
-            self._place.count_dropped()
+            self._count_dropped()
             return
-        with self._changed:
-            begun = []
-            while self._windows and self._windows[0][0] <= shot.captured:
-                begun.append(self._windows.popleft())
+        begun = []
+        while self._windows and self._windows[0].start <= shot.captured:
+            begun.append(self._windows.popleft())
         # Once the next part is due in front of the camera, a frame no longer shows the one before.
-        for _, _, overtaken in begun[:-1]:
-            overtaken.excuse = "no frame of its own before the next trigger"
-        if begun and shot.captured <= begun[-1][1]:
-            part = begun[-1][2]
-            part.show(shot)
-            self._enqueue(part)
+        for overtaken in begun[:-1]:
+            overtaken.part.views[self._queue.view].refusal = OVERTAKEN
+        if begun and shot.captured <= begun[-1].end and begun[-1].part.stage is Stage.OPEN:
+            begun[-1].part.views[self._queue.view].show(shot)
+            self._inspect(begun[-1].part)
 
 
-def make_trigger(place: Workplace, config: StationConfig) -> Trigger:
-    match config.trigger:
-        case "none":
-            return NewestFrame(place)
-        case "camera":
-            return EveryFrame(place)
-        case "presence":
-            return PartsInView(place, config)
-    return Requested(place)
+TRIGGERS: dict[str, type[Trigger]] = {
+    "none": NewestFrame,
+    "camera": EveryFrame,
+    "presence": EveryFrame,
+    "mqtt": Requested,
+    "modbus": Requested,
+}

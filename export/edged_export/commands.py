@@ -12,6 +12,7 @@ import click
 
 from edged.errors import BadInput, EdgedError
 from edged.files import require_writable
+from edged.model.manifest import MAX_POCKETS
 from edged.pictures.finding import find_pictures
 from edged_export.options import Options
 
@@ -50,6 +51,12 @@ def _check_rate(_context: click.Context, _option: click.Parameter, rate: float) 
     return rate
 
 
+def _check_length(_context: click.Context, _option: click.Parameter, length: float | None) -> float | None:
+    if length is not None and not 1e-6 <= length <= 1e6:
+        raise click.BadParameter("give millimetres above 0, such as 0.1")
+    return length
+
+
 @click.command(epilog="Example: edged train pictures/cap -o cap.edged")
 @click.argument("data", nargs=-1, required=True, type=PATH)
 @click.option(
@@ -69,10 +76,10 @@ def _check_rate(_context: click.Context, _option: click.Parameter, rate: float) 
 )
 @click.option(
     "--preset",
-    type=click.Choice(["line", "paper"]),
+    type=click.Choice(["line", "thorough", "paper"]),
     default="line",
     show_default=True,
-    help="Fast enough for a line, or as published.",
+    help="Fast enough for a line; slower, and for fusion only; or as published.",
 )
 @click.option(
     "--false-reject",
@@ -114,6 +121,17 @@ def _check_rate(_context: click.Context, _option: click.Parameter, rate: float) 
     metavar="N",
     help="The significant bits of 16-bit pictures; found from them by default.",
 )
+@click.option(
+    "--parts",
+    type=click.IntRange(1, MAX_POCKETS),
+    default=1,
+    metavar="N",
+    help="Each picture holds N like parts, as in a tray.",
+)
+@click.option("--mm-per-pixel", type=float, callback=_check_length, metavar="X", help="Measure defects in millimetres.")
+@click.option(
+    "--min-defect-mm", type=float, callback=_check_length, metavar="X", help="A shorter blemish fails no part."
+)
 @click.option("--shots", type=click.IntRange(min=5), metavar="N", help="Fusion: use only N good parts.")
 @click.option("--geometry/--no-geometry", default=True, help="Fusion: use depth or XYZ where the data has it.")
 @click.option("--backbone", metavar="NAME", help="Fusion: a timm convolutional network, such as resnet18.tv_in1k.")
@@ -135,18 +153,25 @@ def train(data: tuple[Path, ...], output: Path, scheduler: str | None, **setting
     """Fit a model to folders of pictures, freeze it and check it.
 
     DATA has good/ and any defect folders, or is an MVTec AD, MVTec 3D-AD, BTAD or Eyecandies
-    category. A folder of reviewed frames may follow its product.
+    category. Marked frames, as a folder or as the zip from the page, may follow their product.
     """
     options = Options(**settings)
     for name in FUSION_ONLY:
         if options.method == "stacker" and settings[name]:
             raise BadInput(f"--{name.replace('_', '-')} applies to --method fusion only")
+    if options.min_defect_mm and not options.mm_per_pixel:
+        raise BadInput("--min-defect-mm needs --mm-per-pixel")
+    if options.mm_per_pixel and (options.method, options.preset) == ("stacker", "paper"):
+        raise BadInput("--mm-per-pixel: the stacker's paper preset does not say where a defect is")
+    if options.method == "stacker" and options.preset == "thorough":
+        raise BadInput("--preset thorough applies to --method fusion only")
     with _needs_extra("fusion" if options.method == "fusion" else "export"):
         from edged_export import training
-        from edged_export.evaluation.summary import describe_figures, describe_model
+        from edged_export.evaluation.summary import describe_figures, describe_model, describe_training
 
         for path, manifest in training.train(data, output, options, scheduler).items():
-            lines = describe_model(manifest) + describe_figures(manifest.figures)
+            lines = describe_model(manifest) + describe_training(manifest, manifest.figures)
+            lines += describe_figures(manifest.figures)
             click.echo("\n  ".join([f"Wrote {path} ({manifest.figures['model']})", *lines]))
 
 
@@ -154,7 +179,7 @@ def train(data: tuple[Path, ...], output: Path, scheduler: str | None, **setting
 @click.argument("model", type=PATH)
 @click.argument("data", type=PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
-@click.option("--report", type=PATH, metavar="FILE.html", help="Write a report with curves and the worst mistakes.")
+@click.option("--report", type=PATH, metavar="FILE.html", help="Write a report to read and sign.")
 @click.option("--against", type=PATH, metavar="MODEL", help="Compare with this model, on parts that neither has seen.")
 @click.option("--colour-only", is_flag=True, help="Withhold the geometry, and measure the colour-only path.")
 def evaluate(
@@ -165,15 +190,21 @@ def evaluate(
         require_writable(report, chain([model, against or model], find_pictures(data) if data.is_dir() else []))
     with _needs_extra("export"):
         from edged_export.evaluation.evaluate import evaluate_files
-        from edged_export.evaluation.summary import describe_comparison, describe_figures, describe_model
+        from edged_export.evaluation.summary import (
+            describe_comparison,
+            describe_figures,
+            describe_model,
+            describe_training,
+        )
 
         evaluation, figures = evaluate_files(model, data, against, colour_only=colour_only)
         if report:
             from edged_export.evaluation.report import write_report
 
-            write_report(report, evaluation, figures)
+            write_report(report, model, evaluation, figures)
     lines = (
         describe_model(evaluation.inspector.manifest, evaluation.graph)
+        + describe_training(evaluation.inspector.manifest, figures)
         + describe_figures(figures)
         + describe_comparison(figures)
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from edged.arrays import Array
-from edged_export.thresholds import Tail
+from edged.model.thresholds import Tail
 
 # By the chance that a good part scores so high, a part is doubtful, suspect or plainly not good.
 DOUBTFUL, SUSPECT, PLAIN = 0.015, 1e-3, 1e-5

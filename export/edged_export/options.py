@@ -17,6 +17,9 @@ class Options:
     roi: tuple[int, int, int, int] | None = None
     ignore: Path | None = None
     bits: int | None = None
+    parts: int = 1
+    mm_per_pixel: float | None = None
+    min_defect_mm: float | None = None
     # Fusion only.
     geometry: bool = True
     backbone: str | None = None

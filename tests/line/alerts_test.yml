@@ -30,14 +30,10 @@ tests:
         exp_samples: [{labels: '{line="ill"}', value: 1}]
   - interval: 30s
     input_series:
-      - {series: 'edged_verdict_latency_seconds_bucket{line="well", le="0.05"}', values: 0+100x40}
-      - {series: 'edged_verdict_latency_seconds_bucket{line="ill", le="0.05"}', values: 0+50x40}
-      - {series: 'edged_verdict_latency_seconds_bucket{line="well", le="0.1"}', values: 0+100x40}
-      - {series: 'edged_verdict_latency_seconds_bucket{line="ill", le="0.1"}', values: 0+100x40}
-      - {series: 'edged_verdict_latency_seconds_bucket{line="well", le="+Inf"}', values: 0+100x40}
-      - {series: 'edged_verdict_latency_seconds_bucket{line="ill", le="+Inf"}', values: 0+100x40}
-      - {series: 'edged_deadline_seconds{line="well"}', values: 0.1x40}
-      - {series: 'edged_deadline_seconds{line="ill"}', values: 0.1x40}
+      - {series: 'edged_verdicts_total{line="well"}', values: 0+1000x40}
+      - {series: 'edged_verdicts_total{line="ill"}', values: 0+1000x40}
+      - {series: 'edged_near_deadline_total{line="well"}', values: 0+5x40}
+      - {series: 'edged_near_deadline_total{line="ill"}', values: 0+20x40}
     promql_expr_test:
       - expr: count by (line) (ALERTS{alertname="EdgedLatencyNearDeadline", alertstate="firing"})
         eval_time: 15m
@@ -128,5 +124,29 @@ tests:
       - {series: 'edged_condition{line="ill", condition="recipe_unknown"}', values: 1x40}
     promql_expr_test:
       - expr: count by (line) (ALERTS{alertname="EdgedRecipeUnknown", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{line="ill"}', value: 1}]
+  - interval: 30s
+    input_series:
+      - {series: 'edged_condition{line="well", condition="records_lost"}', values: 0x40}
+      - {series: 'edged_condition{line="ill", condition="records_lost"}', values: 1x40}
+    promql_expr_test:
+      - expr: count by (line) (ALERTS{alertname="EdgedRecordsLost", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{line="ill"}', value: 1}]
+  - interval: 30s
+    input_series:
+      - {series: 'edged_condition{line="well", condition="pictures_dropped"}', values: 0x40}
+      - {series: 'edged_condition{line="ill", condition="pictures_dropped"}', values: 1x40}
+    promql_expr_test:
+      - expr: count by (line) (ALERTS{alertname="EdgedPicturesDropped", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{line="ill"}', value: 1}]
+  - interval: 30s
+    input_series:
+      - {series: 'edged_condition{line="well", condition="parts_touch"}', values: 0x40}
+      - {series: 'edged_condition{line="ill", condition="parts_touch"}', values: 1x40}
+    promql_expr_test:
+      - expr: count by (line) (ALERTS{alertname="EdgedPartsTouch", alertstate="firing"})
         eval_time: 15m
         exp_samples: [{labels: '{line="ill"}', value: 1}]

@@ -7,6 +7,7 @@ import pytest
 from tests.rig.mqtt import Mosquitto, Subscriber
 from tests.rig.parts import write_series
 from tests.rig.processes import Daemon, edged, wait_for
+from tests.rig.strict_broker import StrictBroker
 
 
 def test_verdicts_survive_an_outage_and_a_kill(tmp_path, line, hear, broker, stacker):
@@ -111,3 +112,47 @@ def test_tls_password_and_a_refusing_acl(tmp_path, guarded_broker, stacker):
         assert "s3cret" not in daemon.log
         (tmp_path / "password").write_text("wrong")
         assert "Not authorized" in edged("check", daemon.config, status=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("rights", "complaint"),
+    [("write edged/t/#", "withholds triggers"), ("read edged/t/+/trigger", "cannot be tested")],
+)
+def test_triggers_that_the_acl_may_withhold_are_found_out(tmp_path, stacker, good_frames, rights, complaint):
+    writes = "".join(
+        f"topic write edged/t/{topic}\n" for topic in ("status", "cap/verdict", "cap/state", "cap/alarm/#")
+    )
+    (tmp_path / "acl").write_text(f"user line\n{writes}topic {rights}\nuser plc\ntopic edged/#\n")
+    station = {"source": good_frames, "loop": True, "trigger": "mqtt", "model": stacker}
+    with (
+        Mosquitto(tmp_path, "allow_anonymous true", f"acl_file {tmp_path}/acl").start() as broker,
+        Subscriber(broker.port, lambda client: client.username_pw_set("plc")) as hear,
+        Daemon(tmp_path, broker.port, {"cap": station}, mqtt={"username": "line"}).start() as daemon,
+    ):
+        assert complaint in edged("check", daemon.config, status=1).stdout
+        assert complaint in hear.wait_condition("cap", "mqtt_refused")["detail"]
+        if rights.startswith("read"):
+            hear.send("cap/trigger", {"part_id": 1})
+            hear.wait_condition("cap", "mqtt_refused", active=False)
+
+
+def test_a_second_daemon_with_the_same_line_is_named(tmp_path, line, hear, broker, stacker, good_frames):
+    station = {"source": good_frames, "model": stacker}
+    first = line(station)
+    (tmp_path / "second").mkdir()
+    with Daemon(tmp_path / "second", broker.port, {"cap": station}).start():
+        wait_for(lambda: 'another edged probably has line = "t"' in first.log)
+
+
+def test_a_strict_broker_gets_no_more_than_its_receive_maximum_and_is_asked_by_name(tmp_path, stacker):
+    """It hangs up like HiveMQ, and gives retained messages like AWS IoT."""
+    stations = {
+        f"s{number}": {"source": write_series(tmp_path / "frames", 3), "model": stacker} for number in range(12)
+    }
+    with (
+        StrictBroker({"edged/t/s0/alarm/drift": b'{"active": true}'}) as broker,
+        Daemon(tmp_path, broker.port, stations).start(),
+    ):
+        wait_for(lambda: sum(topic.endswith("/verdict") for topic in broker.published) == 36)
+        wait_for(lambda: "edged/t/s0/alarm/drift" in broker.published)
+        assert broker.connections == 1 and broker.most_in_flight == StrictBroker.RECEIVE_MAXIMUM

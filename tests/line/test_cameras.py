@@ -1,14 +1,13 @@
 import signal
 import time
 
-import cv2
 import numpy as np
 import psutil
 import pytest
 
 from edged.pictures.reading import read_pixels
 from edged.pictures.writing import write_picture
-from tests.rig.cameras import SNOW, RtspCamera, capture_processes, mjpeg_camera, replay_pipeline
+from tests.rig.cameras import SNOW, RtspCamera, capture_processes, mjpeg_camera, replay_pipeline, write_video
 from tests.rig.parts import SIDE, cap, scanned_cap
 from tests.rig.processes import Daemon, edged, fetch, score, wait_for
 
@@ -16,14 +15,6 @@ from tests.rig.processes import Daemon, edged, fetch, score, wait_for
 def captured(tmp_path, source, *options, count=2):
     paths = edged("capture", source, tmp_path / "captured", "--count", count, *options).stdout.splitlines()
     return [read_pixels(tmp_path / path) for path in paths]
-
-
-def write_video(path, frames, fps=30):
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"FFV1"), fps, frames[0].shape[1::-1])
-    for frame in frames:
-        writer.write(frame)
-    writer.release()
-    return path
 
 
 @pytest.mark.parametrize("pixels", [cap(0)[:, :101], cap(0)[:, :101, 0], cap(0)[:, :101, 0].astype(np.uint16) * 16])
@@ -127,7 +118,7 @@ def test_a_hung_capture_process_is_replaced_and_none_outlives_the_daemon(line, h
     hear.wait_condition("cap", "camera_lost", active=False)
     assert not hung.is_running()
     family = psutil.Process(daemon.process.pid).children(recursive=True)
-    assert len(family) == 2
+    assert len(family) == 3, "the worker, the capture process and its pipeline"
     daemon.stop(signal.SIGKILL)
     wait_for(lambda: all(not one.is_running() or one.status() == psutil.STATUS_ZOMBIE for one in family), 5)
 

@@ -1,30 +1,27 @@
 """What must not build up over a long life, and what must not depend on the clock or on another station."""
 
+import os
 import shutil
 import signal
 import sys
 import threading
+import time
 
 import psutil
+import pytest
 
 from edged.config.schema import CameraConfig
 from edged.config.source import Source
+from edged.parallel import cores
 from edged.sources import camera
 from tests.rig.parts import write_series
-from tests.rig.processes import patched, wait_for
+from tests.rig.processes import EDGED, patched, wait_for
 
 STEPPED_CLOCK = """
 import signal, time
 real, steps = time.time, []
 time.time, time.time_ns = lambda: real() - 3600 * len(steps), lambda: int(time.time() * 1e9)
 signal.signal(signal.SIGUSR1, lambda *_: steps.append(1))
-"""
-# Each inspection waits for one on the other station, so none ends unless they run side by side.
-SIDE_BY_SIDE = """
-import threading
-from edged.model.inspector import Inspector
-both, inspect = threading.Barrier(2, timeout=10), Inspector.inspect
-Inspector.inspect = lambda *arguments: (both.wait(), inspect(*arguments))[1]
 """
 
 
@@ -85,7 +82,19 @@ def test_a_clock_set_back_moves_no_deadline_and_no_order(tmp_path, line, hear, s
     assert verdicts[-1]["captured_at"] < verdicts[0]["captured_at"]
 
 
-def test_two_stations_inspect_at_the_same_time(line, hear, stacker, good_frames):
-    station = {"source": good_frames, "model": stacker, "deadline_ms": 20_000}
-    line(stations={"cap": station, "other": station}, command=patched(SIDE_BY_SIDE))
-    assert all(v["score"] is not None for name in ("cap", "other") for v in hear.wait(f"{name}/verdict", 8))
+@pytest.mark.skipif(cores() < 2, reason="there is one worker for each core")
+def test_stations_of_one_model_share_a_worker_for_each_core(line, hear, stacker, good_frames):
+    station = {"source": good_frames, "loop": True, "fps": 50, "model": stacker, "deadline_ms": 20_000}
+    two_cores = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:2])), *EDGED]
+    daemon = line(stations={f"s{number}": station for number in range(6)}, command=two_cores)
+    workers = daemon.workers()
+    daemon.reload()
+    assert len(workers) == 2 and daemon.workers() == workers
+    workers[0].suspend()
+    time.sleep(0.3)
+    verdicts = daemon.metric("edged_verdicts_total")
+    wait_for(lambda: daemon.metric("edged_verdicts_total") > verdicts + 50)
+    workers[0].resume()
+    for number in range(6):
+        ids = [v["part_id"] for v in hear.wait(f"s{number}/verdict", 20)]
+        assert ids == [str(count % 8) for count in range(len(ids))]

@@ -8,7 +8,7 @@ import pytest
 
 from edged.pictures.writing import encode, write_frame, write_picture
 from tests.rig.parts import cap, scanned_cap, write_series
-from tests.rig.processes import edged, fetch, score, wait_for
+from tests.rig.processes import edged, fetch, patched, score, wait_for
 
 
 @pytest.mark.parametrize("method", ["stacker", "fusion"])
@@ -60,7 +60,7 @@ def test_a_file_being_written_is_inspected_once_and_whole(tmp_path, line, hear, 
     write_picture(tmp_path / os.fsdecode(b"frames/z\xe4.png"), cap(2))
 
     verdicts = hear.wait("cap/verdict", 4)
-    assert [v["part_id"] for v in verdicts] == ["slow", "text", "wide", "z\ufffd"]
+    assert [v["part_id"] for v in verdicts] == ["slow", "text", "wide", "z\\xe4"]
     assert verdicts[0]["score"] == score(stacker, tmp_path / "frames/slow.JPG")[0]["score"]
     assert verdicts[1]["reason"].startswith("unreadable")
     assert "192x60" in verdicts[2]["reason"] and "192x192" in verdicts[2]["reason"]
@@ -83,12 +83,16 @@ def test_a_name_that_was_removed_is_new_again_and_a_lost_folder_is_reported(tmp_
     write_series(tmp_path / "frames", 1)
     line({"source": "frames", "model": stacker})
     hear.wait("cap/verdict")
+    (tmp_path / "frames/0.png").unlink()
+    time.sleep(0.5)
+    write_series(tmp_path / "frames", 1)
+    hear.wait("cap/verdict", 2)
     shutil.rmtree(tmp_path / "frames")
     hear.wait_condition("cap", "camera_lost")
     (tmp_path / "frames").mkdir()
     hear.wait_condition("cap", "camera_lost", active=False)
     write_series(tmp_path / "frames", 1, "chip")
-    assert hear.wait("cap/verdict", 2)[1]["verdict"] == "fail"
+    assert hear.wait("cap/verdict", 3)[2]["verdict"] == "fail"
 
 
 def test_the_daemons_own_pictures_are_no_parts(tmp_path, line, hear, stacker):
@@ -113,7 +117,7 @@ def test_pairs_and_missing_geometry(tmp_path, line, hear, fusion_3d):
         (True, False),
     ]
     hear.wait_condition("lenient", "geometry_missing")
-    with open(f"/proc/{daemon.process.pid}/maps") as libraries:  # noqa: PTH123
+    with open(f"/proc/{daemon.workers()[0].pid}/maps") as libraries:  # noqa: PTH123
         assert not any(name in row for row in libraries for name in ("libtorch", "sklearn", "xgboost"))
 
 
@@ -123,3 +127,27 @@ def test_a_late_result_is_never_a_pass(tmp_path, line, hear, fusion_3d):
     line({"source": "pairs", "model": fusion_3d, "deadline_ms": 1})
     assert {(v["verdict"], v["reason"]) for v in hear.wait("cap/verdict", 6)} == {("not_inspected", "deadline missed")}
     hear.wait_condition("cap", "missed_deadlines")
+
+
+def test_a_new_file_is_found_with_no_listing_and_on_a_share_with_no_word_from_the_kernel(tmp_path, line, hear, stacker):
+    no_listings = "from edged.sources import folder_scanner; folder_scanner.POLL_S = 999"
+    no_events = "import watchfiles; watchfiles.watch = lambda *_, **__: iter(())"
+    write_series(tmp_path / "frames", 1)
+    daemon = line({"source": "frames", "model": stacker}, command=patched(no_listings))
+    hear.wait("cap/verdict")
+    for count, name in enumerate(["10-11-12.346", "10-11-12.347"], 2):
+        (tmp_path / "frames" / name).write_bytes(encode(cap(count), ".png"))
+        assert hear.wait("cap/verdict", count)[-1]["part_id"] == name
+        daemon.stop()
+        daemon.command = patched(no_events)
+        daemon.start()
+
+
+def test_a_share_that_hangs_is_reported(line, hear, stacker, good_frames):
+    hanging = """
+import time
+from edged.sources import folder_scanner
+folder_scanner.STUCK_S, folder_scanner.JudgedFiles.rewritten = 1, lambda _: time.sleep(99)
+"""
+    line({"source": good_frames, "model": stacker}, command=patched(hanging))
+    assert "does not answer" in hear.wait_condition("cap", "camera_lost")["detail"]

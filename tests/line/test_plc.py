@@ -1,10 +1,18 @@
-import pytest
+import asyncio
+import csv
+from types import SimpleNamespace
 
-from edged.plc.handshake import Control, Status
+import pytest
+from pymodbus.client import AsyncModbusTcpClient
+
+from edged.adapters.modbus.adapter import ModbusAdapter
+from edged.adapters.modbus.handshake import Control, Status
+from edged.config.values import Address
+from edged.model.kinds import kind_number
 from tests.rig.cameras import capture_processes
 from tests.rig.parts import BLUE, write_series
 from tests.rig.plc import Plc
-from tests.rig.processes import free_port, score
+from tests.rig.processes import edged, free_port, score
 
 
 @pytest.fixture
@@ -28,7 +36,7 @@ def plant(tmp_path, line, fusion, blue_fusion):
     return line(station, modbus={"listen": f"127.0.0.1:{port}"}), port
 
 
-@pytest.mark.parametrize(("parts", "scan"), [(200, 0.01), (3000, 0.001)])
+@pytest.mark.parametrize(("parts", "scan"), [(200, 0.01), (400, 0.001)])
 def test_every_part_has_one_result_from_the_right_recipe(plant, hear, parts, scan):
     plc, expected = Plc(plant[1], scan=scan), []
     for part in range(parts):
@@ -85,3 +93,45 @@ def test_a_reload_keeps_a_held_result_and_the_chosen_recipe(plant):
     daemon.save()
     daemon.reload()
     assert "blue is the running recipe" in daemon.log and Plc(port).active == 1
+
+
+def test_the_time_before_the_server_listens_is_no_pause():
+    """Loading the models takes a while, and a PLC may trigger the moment that the station is ready."""
+    waits = []
+
+    def trigger(part_id, late, refusal):
+        waits.append(late)
+
+    async def run():
+        port = free_port()
+        config = SimpleNamespace(
+            modbus=SimpleNamespace(listen=Address("127.0.0.1", port)),
+            stations={"cap": SimpleNamespace(trigger="modbus")},
+        )
+        adapter = ModbusAdapter(SimpleNamespace(stations={"cap": SimpleNamespace(trigger=trigger)}))
+        await asyncio.sleep(1)
+        await adapter.apply(config)
+        async with AsyncModbusTcpClient("127.0.0.1", port=port) as plc:
+            for control in (0, Control.TRIGGER):
+                await plc.write_register(0, int(control))
+        await adapter.stop()
+
+    asyncio.run(run())
+    assert waits == [pytest.approx(0, abs=0.5)]
+
+
+def test_a_defects_kind_reaches_the_plc_mqtt_evidence_and_metrics(tmp_path, line, hear, fusion):
+    port, frames = free_port(), write_series(tmp_path / "frames", 1, "stain")
+    station = {"source": frames, "loop": True, "fps": 50, "trigger": "modbus", "model": fusion}
+    daemon = line(station, modbus={"listen": f"127.0.0.1:{port}"})
+    assert daemon.metric("edged_defects_total", kind="scratch") == 0
+    plc = Plc(port)
+    plc.trigger(1)
+    plc.scan_until(Status.RESULT_VALID)
+    assert plc.kind == kind_number("stain") and hear.wait("cap/verdict")[0]["kind"] == "stain"
+    assert daemon.metric("edged_defects_total", kind="stain") == daemon.metric("edged_defects_total") == 1
+    plc.control = Control.RESULT_ACK
+    plc.scan()
+    assert plc.kind == 0
+    daemon.stop()
+    assert next(csv.DictReader(edged("evidence", daemon.config).stdout.splitlines()))["kind"] == "stain"

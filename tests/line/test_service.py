@@ -1,35 +1,51 @@
 """Under systemd: the watchdog, reloads, changeover, and a disk that refuses."""
 
+import contextlib
 import resource
 import shutil
 import signal
+import socket
 import time
 
 import psutil
+import pytest
 
 from tests.rig.cameras import capture_processes, replay_pipeline
 from tests.rig.parts import write_series
 from tests.rig.processes import edged, fetch, patched, wait_for
 
-# The real daemon, with a model that blocks for ever once a file appears.
-STICKY = """
-import os, sys, time
-from edged.model.inspector import Inspector
-from edged.stations import station
-station.STUCK_S, inspect = 1, Inspector.inspect
-Inspector.inspect = lambda *a: time.sleep(999) if os.path.exists(sys.argv[-1] + ".stick") else inspect(*a)
-"""
+
+@pytest.mark.parametrize(("fault", "code"), [("suspend", "deadline_missed"), ("kill", "model_error")])
+def test_a_worker_that_hangs_or_dies_is_replaced_by_one_with_the_same_model(
+    tmp_path, line, hear, stacker, good_frames, fault, code
+):
+    station = {"source": good_frames, "loop": True, "trigger": "mqtt", "deadline_ms": 500}
+    daemon = line({**station, "model": shutil.copy(stacker, tmp_path)})
+    (tmp_path / stacker.name).write_text("overwritten")
+    (worker,) = daemon.workers()
+    worker.suspend()
+    hear.send("cap/trigger", {"part_id": 1})
+    time.sleep(0.2)
+    getattr(worker, fault)()
+    assert hear.wait("cap/verdict")[0]["code"] == code
+    assert hear.wait("cap/alarm/model_stuck", 2)[0]["active"] and not worker.is_running()
+    hear.send("cap/trigger", {"part_id": 2})
+    first, second = hear.wait("cap/verdict", 2)
+    assert second["score"] is not None and second["model"] == first["model"]
+    (worker,) = daemon.workers()
+    daemon.stop(signal.SIGKILL)
+    wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, 5)
 
 
-def test_a_stuck_model_answers_at_the_deadline_and_starves_the_watchdog(tmp_path, line, hear, stacker, good_frames):
-    station = {"source": good_frames, "loop": True, "model": stacker, "trigger": "mqtt", "deadline_ms": 200}
-    daemon = line(station, command=patched(STICKY), env={"WATCHDOG_USEC": "600000"})
+def test_a_model_that_gets_no_worker_starves_the_watchdog(line, hear, stacker, good_frames):
+    no_more_workers = (
+        "import signal, sys; signal.signal(signal.SIGUSR1, lambda *_: setattr(sys, 'executable', 'false'))"
+    )
+    daemon = line({"source": good_frames, "loop": True, "fps": 20, "model": stacker}, command=patched(no_more_workers))
     wait_for(lambda: "WATCHDOG=1" in daemon.notifications())
-    (tmp_path / "line.toml.stick").touch()
-    for count in (1, 2):
-        hear.send("cap/trigger", {"part_id": count})
-        assert hear.wait("cap/verdict", count)[-1]["reason"] == "deadline missed"
-    hear.wait_condition("cap", "model_stuck")
+    daemon.send(signal.SIGUSR1)
+    daemon.workers()[0].kill()
+    wait_for(lambda: "did not start" in hear.wait_condition("cap", "model_stuck")["detail"])
     daemon.notifications()
     time.sleep(1)
     assert "WATCHDOG=1" not in daemon.notifications()
@@ -132,3 +148,25 @@ def test_a_state_dir_that_cannot_be_made(tmp_path, line, hear, stacker, good_fra
     line({"source": good_frames, "model": stacker}, state_dir="file/state")
     hear.wait("cap/verdict", 8)
     hear.wait_condition("cap", "storage")
+
+
+def test_slow_http_clients_hold_up_nobody_and_a_stop_comes_before_reloads(line, stacker, good_frames):
+    daemon = line({"source": good_frames, "model": stacker})
+    with contextlib.ExitStack() as stack:
+        for _ in range(50):
+            stack.enter_context(socket.create_connection(("127.0.0.1", daemon.port))).send(b"GET /hea")
+        assert fetch(f"{daemon.url}/healthz")[0] == 200
+        for _ in range(100):
+            daemon.send(signal.SIGHUP)
+            time.sleep(0.001)
+        assert daemon.stop() == 0 and daemon.log.count("Reloaded") < 50
+
+
+def test_a_reloaded_camera_is_not_ready_while_it_connects(line, hear, stacker, good_frames):
+    daemon = line(station := {"source": good_frames, "model": stacker})
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        station["source"] = f"http://127.0.0.1:{silent.getsockname()[1]}/"
+        daemon.save()
+        daemon.send(signal.SIGHUP)
+        assert hear.wait_condition("cap", "camera_lost")["detail"] == "source: connecting"
+        wait_for(lambda: not hear.on("cap/state")[-1]["ready"])

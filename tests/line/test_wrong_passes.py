@@ -3,26 +3,24 @@
 import os
 import shutil
 import signal
+import subprocess
 import time
 
 import cv2
 import pytest
 
+from edged.adapters.modbus.handshake import Control, Status
 from edged.pictures.writing import encode, write_frame, write_picture
-from edged.plc.handshake import Control, Status
-from tests.rig.cameras import mjpeg_camera
+from tests.rig.cameras import capture_processes, mjpeg_camera
 from tests.rig.parts import cap, scanned_cap, write_series
 from tests.rig.plc import Plc
 from tests.rig.processes import edged, free_port, patched, score, wait_for
 
 SLOW_DISK = """
 import time
-from edged.outputs.outbox import Outbox
-commit = Outbox.commit
-def slow(self, messages=(), facts=None):
-    time.sleep(0.6 if messages and '"pass"' in messages[0][1] else 0)
-    return commit(self, messages, facts)
-Outbox.commit = slow
+from edged.storage.journal_file import JournalFile
+commit = JournalFile.commit
+JournalFile.commit = lambda self, changes: (time.sleep(2 * bool(changes.entries)), commit(self, changes))[1]
 """
 
 
@@ -56,14 +54,15 @@ def test_a_plc_trigger_that_waited_through_a_pause_gets_no_later_frame(line, sta
     assert (plc.result_part, Status.NOT_INSPECTED in plc.status) == (7, True)
 
 
-def test_a_pass_that_the_disk_held_is_not_inspected_everywhere(line, hear, stacker, good_frames):
+def test_a_slow_disk_delays_no_verdict_and_all_hear_the_same(line, hear, stacker, good_frames):
     station = belt(good_frames, stacker, "modbus", deadline_ms=500)
     daemon = line(station, command=patched(SLOW_DISK), modbus={"listen": f"127.0.0.1:{(port := free_port())}"})
     plc = Plc(port)
-    outcomes = [plc.inspect(part)[1] for part in range(3)]
-    assert Status.NOT_INSPECTED in outcomes
-    assert [v["verdict"] for v in hear.wait("cap/verdict", 3)] == [outcome.name.lower() for outcome in outcomes]
-    assert daemon.metric("edged_verdicts_total", verdict="pass") == 0
+    outcomes = [plc.inspect(part)[1] for part in range(10)]
+    assert daemon.metric("edged_stage_seconds_bucket", stage="commit", le="1.0") == 10
+    assert Status.NOT_INSPECTED not in outcomes
+    assert [v["verdict"] for v in hear.wait("cap/verdict", 10)] == [outcome.name.lower() for outcome in outcomes]
+    assert daemon.metric("edged_verdicts_total", verdict="pass") == outcomes.count(Status.PASS)
 
 
 def test_an_mjpeg_frame_that_is_cut_or_reshaped_is_not_inspected(line, hear, stacker):
@@ -167,3 +166,88 @@ def test_files_that_wait_at_a_changeover_keep_their_model_even_across_a_kill(tmp
         lambda: len(found := {v["part_id"]: v["recipe"] for v in hear.on("cap/verdict")}) == 31 and found
     )
     assert recipes == {**{str(number): "default" for number in range(10, 40)}, "90": "blue"}
+
+
+def test_a_name_that_returns_after_a_changeover_is_of_the_new_product(tmp_path, line, hear, stacker, fusion):
+    write_series(tmp_path / "frames", 2)
+    daemon = line({"source": "frames", "model": stacker, "recipes": {"blue": fusion}, "fps": 0.01})
+    hear.wait("cap/verdict")
+    assert change_over(hear, "blue")["ok"]
+    daemon.stop()
+    write_picture(tmp_path / "frames/1.png", cap(5))
+    daemon.start()
+    assert [(v["part_id"], v["recipe"]) for v in hear.wait("cap/verdict", 2)] == [("0", "default"), ("1", "blue")]
+
+
+def test_frames_that_waited_through_a_pause_serve_no_later_trigger(line, hear, stacker):
+    """They have no timestamps, and come in a rush."""
+    jpegs = [encode(cap(0), ".jpg")]
+    with mjpeg_camera(30, jpegs) as address:
+        daemon = line({"source": address, "model": stacker, "trigger": "mqtt", "allow_repeats": True, "window_ms": 900})
+        time.sleep(0.3)
+        (capture,) = capture_processes(daemon)
+        capture.suspend()
+        time.sleep(0.6)
+        jpegs[0] = encode(cap(1, "stain"), ".jpg")
+        hear.send("cap/trigger", {"part_id": "stained"})
+        time.sleep(0.1)
+        capture.resume()
+        assert hear.wait("cap/verdict")[0]["verdict"] != "pass"
+
+
+@pytest.mark.parametrize("paused", ["daemon", "capture process"])
+def test_a_frame_without_a_timestamp_keeps_the_age_that_a_pause_gave_it(line, hear, stacker, paused):
+    with mjpeg_camera(10) as address:
+        daemon = line({"source": address, "model": stacker, "trigger": "camera", "deadline_ms": 400})
+        hear.wait("cap/verdict", 2)
+        process = capture_processes(daemon)[0] if paused != "daemon" else daemon.process
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(1.2)
+        process.send_signal(signal.SIGCONT)
+        wait_for(lambda: len(codes := [v["code"] for v in hear.on("cap/verdict")]) > 16 and codes[-1] is None)
+        assert sum(v["code"] == "deadline_missed" for v in hear.on("cap/verdict")) >= 7
+
+
+def test_geometry_that_came_too_late_for_its_part_serves_no_other(tmp_path, line, hear, fusion_3d):
+    (good, _), (dented, _) = scanned_cap(100), scanned_cap(200, "dent")
+    write_picture(tmp_path / "pairs/rgb/1.png", good.pixels)
+    line({"source": "pairs", "model": fusion_3d})
+    assert hear.wait("cap/verdict")[0]["code"] == "geometry_missing"
+    for name, pixels in (("depth", good.depth), ("rgb", dented.pixels), ("depth", dented.depth)):
+        write_picture(tmp_path / f"pairs/{name}/1.png", pixels)
+        time.sleep(0.4)
+    assert hear.wait("cap/verdict", 2)[1]["score"] == score(fusion_3d, tmp_path / "pairs")[0]["score"]
+
+
+@pytest.mark.parametrize(("encoder", "suffix"), [("openh264enc", "h264"), ("x265enc", "hevc"), ("jpegenc", "mjpeg")])
+def test_a_video_that_changes_its_size_is_not_squeezed(tmp_path, line, hear, stacker, encoder, suffix):
+    for width in (192, 384)[:: -1 if suffix == "h264" else 1]:
+        pipeline = f"videotestsrc num-buffers=6 ! video/x-raw,format=I420,width={width},height=192 ! {encoder} ! fdsink"
+        with (tmp_path / f"belt.{suffix}").open("ab") as video:
+            subprocess.run(
+                ["gst-launch-1.0", "-q", *pipeline.split()], stdout=video, stderr=subprocess.DEVNULL, check=True
+            )
+    line({"source": f"belt.{suffix}", "model": stacker})
+    hear.wait_condition("cap", "camera_lost")
+    codes = [verdict["code"] for verdict in hear.wait("cap/verdict", 10)]
+    assert set(codes[0 if suffix == "h264" else 6 :]) == {"wrong_shape"}
+
+
+def test_files_that_go_away_with_their_folder_get_one_verdict_and_their_own_model(
+    tmp_path, line, hear, stacker, fusion
+):
+    write_series(tmp_path / "frames", 30, first=10)
+    station = {"source": "frames", "model": stacker, "recipes": {"blue": fusion}, "fps": 8}
+    daemon = line(station)
+    (tmp_path / "frames").rename(tmp_path / "away")
+    hear.wait_condition("cap", "camera_lost")
+    assert "which files are waiting" in change_over(hear, "blue")["error"]
+    (tmp_path / "away").rename(tmp_path / "frames")
+    hear.wait_condition("cap", "camera_lost", active=False)
+    station["model"] = fusion
+    daemon.save()
+    daemon.reload()
+    assert len(hear.on("cap/verdict")) < 28
+    write_series(tmp_path / "frames", 1, first=90)
+    verdicts = [(v["part_id"], v["model"].partition("@")[0], v["code"]) for v in hear.wait("cap/verdict", 31)]
+    assert verdicts == [*((str(number), "stacker", None) for number in range(10, 40)), ("90", "caps", None)]

@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
+from edged.adapters.modbus.handshake import Control, Status
+from edged.codes import Code
 from edged.config.loading import load_config
-from edged.config.schema import LineConfig, StationConfig
-from edged.outputs.metrics import Metrics
-from edged.plc.handshake import Control, Status
-from edged.stations.status import CONDITIONS
+from edged.config.schema import LineConfig, Section, StationConfig
+from edged.metrics import Metrics
+from edged.stations.interface import CONDITIONS
 from edged_export.commands import train
 from tests.rig.cameras import capture_processes
 
@@ -41,7 +42,7 @@ def test_configurations_load(tmp_path, text):
 
 
 def test_every_key_and_option_is_documented():
-    keys = {"line", "state_dir", *StationConfig.model_fields}
+    keys = {"line", "state_dir", "shifts", *StationConfig.model_fields}
     for section, field in LineConfig.model_fields.items():
         if isinstance(field.default, BaseModel):
             keys |= {f"{section}.{key}" for key in type(field.default).model_fields}
@@ -53,6 +54,11 @@ def test_every_key_and_option_is_documented():
     ] == []
 
 
+def test_every_key_describes_itself():
+    sections = [LineConfig, *Section.__subclasses__(), StationConfig]
+    assert [key for one in sections for key, field in one.model_fields.items() if not field.description] == []
+
+
 def test_metrics_conditions_and_registers():
     names = {
         one.name + "_total" * (one.type == "counter")
@@ -61,6 +67,9 @@ def test_metrics_conditions_and_registers():
     }
     assert first_column("monitoring.md", "## Metrics") == names
     assert first_column("monitoring.md", "## Conditions") == set(CONDITIONS)
+    assert first_column("troubleshooting.md", "## Conditions") == set(CONDITIONS)
+    assert first_column("troubleshooting.md", "## Codes") == set(Code)
+    assert first_column("mqtt.md", "| `code` | `reason` starts") == set(Code)
     assert all(f"| {bit.value.bit_length() - 1} | `{bit.name}` |" in PAGES["plc.md"] for bit in [*Control, *Status])
 
 

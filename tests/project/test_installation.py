@@ -60,5 +60,6 @@ def test_help_has_an_example(command):
 
 def test_the_demo_shows_verdicts_from_its_broker():
     result = edged("demo", "--seconds", 3)
-    assert re.search(r"000-good +pass", result.stdout) and re.search(r"002-\w+ +fail", result.stdout)
+    assert re.search(r"000-good +pass", result.stdout) and re.search(r"002-(\w+) +fail +\1:", result.stdout)
+    assert re.search(r"tray +000-empty +fail +missing in pocket \d", result.stdout)
     assert "mosquitto_sub" in result.stderr and "http://127.0.0.1:" in result.stderr

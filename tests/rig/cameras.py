@@ -6,7 +6,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import psutil
+import cv2
 
 from edged.pictures.writing import encode
 from tests.rig.parts import SIDE, cap
@@ -35,7 +35,8 @@ class RtspCamera(Program):
 
 @contextlib.contextmanager
 def mjpeg_camera(fps, jpegs=None, login=None):
-    """Yields the address of a camera that serves JPEG after JPEG over HTTP."""
+    """Yields the address of a camera that serves JPEG after JPEG over HTTP. `jpegs` may be changed meanwhile."""
+    jpegs = jpegs or [encode(cap(seed), ".jpg") for seed in range(4)]
 
     class Stream(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -44,7 +45,8 @@ def mjpeg_camera(fps, jpegs=None, login=None):
                 return
             self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=frame\r\n\r\n")
             with contextlib.suppress(OSError):
-                for jpeg in itertools.cycle(jpegs or [encode(cap(seed), ".jpg") for seed in range(4)]):
+                for number in itertools.count():
+                    jpeg = jpegs[number % len(jpegs)]
                     head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
                     self.wfile.write(head + jpeg + b"\r\n")
                     time.sleep(1 / fps)
@@ -55,5 +57,13 @@ def mjpeg_camera(fps, jpegs=None, login=None):
         server.shutdown()
 
 
+def write_video(path, frames, fps=30):
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"FFV1"), fps, frames[0].shape[1::-1])
+    for frame in frames:
+        writer.write(frame)
+    writer.release()
+    return path
+
+
 def capture_processes(daemon):
-    return psutil.Process(daemon.process.pid).children()
+    return daemon.children("edged.sources.capture")

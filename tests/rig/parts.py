@@ -37,3 +37,16 @@ def write_scans(folder, seeds, defect=None):
         if defect:
             write_picture(folder / "gt" / f"{seed:03}.png", mask)
     return folder
+
+
+def with_blemish(pixels, shape, length, centre, turn=0.0):
+    """A `scratch` or a `spot` of this many pixels: dark on a bright place, and bright on a dark one."""
+    rows, columns = np.indices(pixels.shape[:2], np.float32)
+    offsets = (columns - centre[0] + 1j * (rows - centre[1])) * np.exp(-1j * turn)
+    if shape == "spot":
+        inside = length / 2 - np.abs(offsets)
+    else:
+        inside = np.minimum(length / 2 - np.abs(offsets.real), 1.5 - np.abs(offsets.imag))
+    cover = np.clip(inside + 0.5, 0, 1).reshape(*inside.shape, *[1] * (pixels.ndim - 2))
+    level = 20 if np.median(pixels[inside > 0]) > 110 else 235
+    return (pixels + 0.8 * cover * (level - pixels.astype(np.float32))).round().astype(np.uint8)

@@ -3,7 +3,7 @@ import time
 
 from pymodbus.client import ModbusTcpClient
 
-from edged.plc.handshake import Control, Status
+from edged.adapters.modbus.handshake import Control, Status
 
 
 class Plc:
@@ -21,10 +21,11 @@ class Plc:
         self._next_scan = max(self._next_scan + self.period, time.monotonic())
         outputs = [int(self.control), self.part >> 16, self.part & 0xFFFF, self.recipe]
         reply = self.client.readwrite_registers(
-            read_address=100, read_count=9, write_address=0, values=outputs, device_id=self.unit
+            read_address=100, read_count=10, write_address=0, values=outputs, device_id=self.unit
         )
-        fields = struct.unpack(">HHIHfHH", struct.pack(">9H", *reply.registers))
-        status, self.heartbeat, self.result_part, self.result_recipe, self.score, self.active, self.missed = fields
+        fields = struct.unpack(">HHIHfHHH", struct.pack(">10H", *reply.registers))
+        status, self.heartbeat, self.result_part, self.result_recipe, self.score = fields[:5]
+        self.active, self.missed, self.kind = fields[5:]
         self.status = Status(status)
         return self.status
 

@@ -9,6 +9,7 @@ import time
 import urllib.error
 import urllib.request
 
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 EDGED = [sys.executable, "-m", "edged"]
@@ -116,7 +117,12 @@ class Daemon(Program):
 
     def start(self, wait=True):
         self.notifications()
-        env = {**os.environ, "NOTIFY_SOCKET": f"@edged-test-{self.port}", **self.env}
+        env = {
+            **os.environ,
+            "NOTIFY_SOCKET": f"@edged-test-{self.port}",
+            "RUNTIME_DIRECTORY": str(self.folder),
+            **self.env,
+        }
         self.launch([*self.command, "run", self.config], self.folder / "daemon.log", env=env)
         if wait:
             wait_for(lambda: "READY=1" in self.notifications() or self.process.poll() is not None, 60)
@@ -130,6 +136,16 @@ class Daemon(Program):
         before = reloads()
         self.send(signal.SIGHUP)
         wait_for(lambda: reloads() > before)
+
+    def children(self, module):
+        found = []
+        for child in psutil.Process(self.process.pid).children():
+            with contextlib.suppress(psutil.Error):
+                found += [child] if module in child.cmdline() else []
+        return found
+
+    def workers(self):
+        return self.children("edged.workers.process")
 
     def notifications(self):
         """Since the last call."""
@@ -151,5 +167,8 @@ class Daemon(Program):
         return sum(values) if values else None
 
     def __exit__(self, *_):
+        with contextlib.suppress(psutil.Error):  # one that a test has paused would never notice its daemon go
+            for child in psutil.Process(self.process.pid).children() if self.process else ():
+                child.resume()
         super().__exit__()
         self._systemd.close()

@@ -60,6 +60,16 @@ def test_a_file_from_windows_is_the_same(load, tmp_path):
         ("port = 1884", 'ca_file = "models/cap.edged"', "tls = true"),
         ("[mqtt]\nport = 1884", '[http]\nlisten = "0.0.0.0:80"', "set token_file"),
         ('line = "línea 1"', "", "line: missing"),
+        ("[mqtt]", 'shifts = ["6 am"]\n[mqtt]', "shifts.0: give the time at which the shift starts"),
+        ("port = 1884", 'shifts = ["06:00"]', "mqtt.shifts: this key belongs at the top of the file"),
+        ("deadline_ms = 100", 'shadows.red = "x.edged"', "shadows.red is the shadow of no recipe"),
+        ("deadline_ms = 100", 'views.side = {source = 1, model = "models/cap.edged"}', "watched folders and cameras"),
+        ("deadline_ms = 100", "views.side = {source = 1, modl = 1}", "modl: unknown key; did you mean model"),
+        (
+            "deadline_ms = 100",
+            'views.side = {source = "models", model = "models/cap.edged", recipes.red = "x.edged"}',
+            "views.side must list the station's recipes and no others; they differ in",
+        ),
     ],
 )
 def test_a_fault_names_the_file_the_key_and_the_fix(load, old, new, message):

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edged.adapters.modbus.handshake import MISSED, OUTCOMES, Control, Handshake, Status
 from edged.model.finding import Finding
-from edged.plc.handshake import OUTCOMES, Control, Handshake, Status
 
 
 class SlowCamera:
@@ -25,10 +25,9 @@ class SlowCamera:
     def change_over(self, recipe, on_done):
         on_done(None if recipe == "default" else "no such recipe")
 
-    def trigger(self, part_id, on_verdict, refusal):
+    def trigger(self, part_id, refusal):
         (self.refused if refusal else self.accepted).append(int(part_id))
-        if on_verdict:
-            self.pending.append((part_id, on_verdict))
+        self.pending += [] if refusal else [part_id]
 
 
 @given(st.lists(st.integers(0, 15) | st.integers(0, 65535) | st.sampled_from(sorted(OUTCOMES)), max_size=60))
@@ -42,10 +41,11 @@ def test_whatever_the_plc_writes_no_result_is_stale_or_lost(steps):
             edges += bool(step & ~last & Control.TRIGGER)
             last = step
         elif camera.pending:
-            part_id, answer = camera.pending.pop()
-            answer(SimpleNamespace(part_id=part_id, recipe="default", finding=Finding(step)))
+            verdict = SimpleNamespace(part_id=camera.pending.pop(), recipe="default", replayed=False)
+            for verdict.finding in (Finding.refused(MISSED), Finding(step)):  # a missed trigger may have the same id
+                handshake.on_verdict(verdict)
             held = OUTCOMES[step]
-        status, _, _, part, *_, missed = handshake.read()
+        status, _, _, part, *_, missed = handshake.read()[:9]
         assert status & (Status.RESULT_VALID | sum(OUTCOMES.values())) == (Status.RESULT_VALID | held if held else 0)
         assert part == (camera.accepted[-1] if held else 0)
         assert len(camera.pending) + bool(held) + bool(status & Status.READY) <= 1

@@ -1,11 +1,14 @@
 import contextlib
+import io
 import os
+import struct
 
 import numpy as np
 import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageOps
 
 from edged.errors import BadInput
 from edged.pictures.finding import find_geometry, find_pictures
@@ -96,3 +99,55 @@ def test_real_scans_give_the_geometry_of_their_depth_pictures(real_data, kind):
     picture = read_pixels(real_data / f"data/cable_gland/test/{kind}/depth/000.png")
     ours, theirs = (relief(depth, (384, 384)) / typical_distance(depth) for depth in (scan, picture))
     assert np.abs(ours - theirs).max() < 0.005 * theirs.max()
+
+
+def test_a_jpeg_that_is_damaged_in_its_middle_is_refused():
+    data = encode(cap(0), ".jpg")
+    with pytest.raises(BadInput, match="not a whole JPEG"):
+        decode_pixels(data[: len(data) // 2] + data[len(data) * 6 // 10 :])
+
+
+@pytest.mark.parametrize(
+    "as_saved",
+    [
+        lambda data: data + b"CAM=1;" + bytes(200),
+        lambda data: data[:-2] + bytes(500) + data[-2:],
+        lambda data: data[:-2] + b"\1\2\3" + data[-2:],
+        lambda data: data[:20] + bytes(3) + data[20:],
+        lambda data: data[:11] + b"\7" + data[12:],
+    ],
+    ids=["trailer", "zero padding", "odd padding", "gap in the header", "unknown JFIF version"],
+)
+def test_a_whole_jpeg_with_a_cameras_oddities_is_read_and_still_checked(as_saved):
+    data = encode(cap(0), ".jpg")
+    assert np.array_equal(decode_pixels(as_saved(data)), decode_pixels(data))
+    with pytest.raises(BadInput):
+        decode_pixels(as_saved(data[: len(data) // 2] + data[-2:]))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("form", ["JPEG", "WEBP", "WEBP with Exif"])
+def test_exif_turns_a_picture_as_pillow_does(form, orientation):
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[274] = orientation
+    Image.fromarray(cap(0)[:40, :64]).save(file, form[:4], exif=exif, lossless=True, subsampling=0)
+    expected, data = np.array(ImageOps.exif_transpose(Image.open(file)))[..., ::-1], file.getvalue()
+    if form.endswith("Exif"):
+        body = data[8 : data.rindex(b"EXIF")] + b"EXIF" + struct.pack("<I", len(exif.tobytes())) + exif.tobytes()
+        data = b"RIFF" + struct.pack("<I", len(body)) + body
+    assert np.array_equal(decode_pixels(data), expected)
+
+
+def test_a_tiff_with_a_compression_that_is_not_read_says_so():
+    Image.fromarray(cap(0)).save(file := io.BytesIO(), "TIFF", compression="zstd")
+    with pytest.raises(BadInput, match="ZSTD"):
+        decode_pixels(file.getvalue())
+
+
+@given(st.lists(st.tuples(st.integers(2, 700), st.integers(0, 255)), max_size=4))
+def test_a_jpeg_with_a_damaged_header_is_a_picture_or_refused(changes):
+    data = bytearray(encode(cap(0, side=64), ".jpg"))
+    for place, value in changes:
+        data[place] = value
+    with contextlib.suppress(BadInput):
+        assert decode_pixels(bytes(data)).size

@@ -2,26 +2,26 @@ import contextlib
 import io
 import threading
 import time
-from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
-from edged.config.schema import CameraConfig
+from edged.config.schema import CameraConfig, StationConfig
 from edged.config.source import Source
 from edged.pictures.frame import Frame
 from edged.pictures.writing import encode
-from edged.sources.arrival import Arrivals
+from edged.sources.arrival import Arrivals, ViewFolder
 from edged.sources.camera import connect
 from edged.sources.folder import WatchedFolder
 from edged.sources.judged_files import JudgedFiles, Version, content_of
 from edged.sources.pairing import DepthBuffer
-from edged.sources.presence import Presence
+from edged.sources.readers.arrival_clock import ArrivalClock
 from edged.sources.readers.gstreamer import BUFFER, CAPS, HEADER, parse_stream
 from edged.sources.readers.mjpeg import split_parts
+from edged.sources.rush import RushWatch
 from edged.sources.shot import CameraError, FrameCount, Shot, StreamClock
 from tests.rig.parts import cap, write_series
 from tests.rig.processes import wait_for
@@ -79,41 +79,7 @@ def test_an_mjpeg_stream_splits_the_same_however_it_arrives(frames, with_length,
         length = b"Content-Length: %d\r\n" % (len(whole) + 40 * cut) if with_length else b""
         data += b"--frame\r\nContent-Type: image/jpeg\r\n" + length + b"\r\n" + bodies[-1] + b"\r\n"
     stream = io.BytesIO(data + b"--frame--\r\n")
-    assert list(split_parts(SimpleNamespace(read1=lambda _: stream.read(chunk)), "frame")) == bodies
-
-
-def belt_frames(starts, speed, length, pause_at=None):
-    rng = np.random.default_rng(0)
-    belt = np.full((100, length + 160), 50.0)
-    for start in starts:
-        belt[30:70, start : start + 40] = 180
-    for x in range(0, length, speed):
-        for _ in range(30 if pause_at is not None and 0 <= x - pause_at < speed else 1):
-            yield x, (belt[:, x : x + 160] * (1 + x / length / 5) + rng.normal(0, 3, (100, 160))).astype(np.uint8)
-
-
-@settings(max_examples=40)
-@given(st.lists(st.integers(60, 300), max_size=4), st.integers(3, 24), st.none() | st.integers(0, 600), st.booleans())
-def test_presence_gives_each_part_once_near_the_centre(gaps, speed, pause_at, sideways):
-    starts = (130 + np.cumsum(gaps)).astype(int).tolist()
-    presence = Presence(20, 0.01)
-    frames = belt_frames(starts, speed, max(starts, default=0) + 100, pause_at)
-    found = [
-        best.captured
-        for x, pixels in frames
-        for best in presence.observe(Shot(Frame(pixels.T.copy() if sideways else pixels), x))
-    ]
-    assert found == pytest.approx([start - 60 for start in starts], abs=speed / 2 + 3 if pause_at is None else 62)
-
-
-def test_presence_recovers_from_a_part_in_view_at_the_start():
-    presence = Presence(20, 0.01)
-    found = [
-        best.captured
-        for x, pixels in belt_frames([60, 400, 600], 8, 700)
-        for best in presence.observe(Shot(Frame(pixels), x))
-    ]
-    assert found[-2:] == pytest.approx([340, 540], abs=7) and len(found) <= 3
+    assert list(split_parts(lambda: stream.read(chunk), "frame")) == bodies
 
 
 def test_failed_reconnects_leak_nothing(tmp_path):
@@ -123,13 +89,6 @@ def test_failed_reconnects_leak_nothing(tmp_path):
         with pytest.raises(CameraError, match="is not there"):
             next(connect(source, CameraConfig.model_construct(), threading.Event()))
     assert process.num_fds() <= before[0] and process.children() == before[1]
-
-
-def test_a_part_that_is_never_whole_is_not_inspected():
-    presence, found = Presence(20, 0.01), []
-    for x, pixels in belt_frames([200], 8, 300):
-        found += presence.observe(Shot(Frame(np.vstack([pixels[50:], pixels[:25], pixels[:25]])), x))
-    assert [shot.problem for shot in found] == ["frame never showed the whole part"]
 
 
 def test_a_lost_depth_frame_shifts_no_other_pair():
@@ -142,35 +101,61 @@ def test_a_lost_depth_frame_shifts_no_other_pair():
 
 def test_a_share_with_a_wrong_clock_is_still_waited_for(tmp_path, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: 0)
-    arrivals, data = Arrivals(None, 0, bool), encode(cap(0), ".png")
+    arrivals, data = Arrivals({"main": ViewFolder(tmp_path)}, 0, bool, bool), encode(cap(0), ".png")
     (tmp_path / "a.png").write_bytes(data[:1000])
-    assert arrivals.read(tmp_path / "a.png", False, []) is None
+    assert arrivals.read(f"{tmp_path}/a.png", [], []) is None
     (tmp_path / "a.png").write_bytes(data)
-    assert arrivals.read(tmp_path / "a.png", False, []).shot.frame.size == (192, 192)
+    assert arrivals.read(f"{tmp_path}/a.png", [], []).shots["main"].frame.size == (192, 192)
 
 
 @pytest.mark.parametrize("finished", [True, False])
 def test_a_copy_that_has_its_full_length_first_is_waited_for(tmp_path, monkeypatch, finished):
     monkeypatch.setattr(time, "time", lambda: 0)  # a share's clock is no guide
-    arrivals, data = Arrivals(None, 0, bool), encode(cap(0), ".bmp")
+    arrivals, data = Arrivals({"main": ViewFolder(tmp_path)}, 0, bool, bool), encode(cap(0), ".bmp")
     with (tmp_path / "a.bmp").open("wb", buffering=0) as file:
         file.truncate(len(data))
         file.write(data[:40_000])
         for _ in range(3):
             time.sleep(0.15)
-            assert arrivals.read(tmp_path / "a.bmp", False, []) is None
+            assert arrivals.read(f"{tmp_path}/a.bmp", [], []) is None
         file.write(data[40_000:] * finished)
-    shot, _ = wait_for(lambda: arrivals.read(tmp_path / "a.bmp", False, []))
-    assert np.array_equal(shot.frame.pixels, cap(0)) if finished else "never written" in shot.problem
+    shot = wait_for(lambda: arrivals.read(f"{tmp_path}/a.bmp", [], [])).shots["main"]
+    assert np.array_equal(shot.frame.pixels, cap(0)) if finished else "never written" in shot.problem.reason
 
 
 def test_a_share_that_is_mounted_late_is_not_judged_again(tmp_path):
     write_series(tmp_path / "share", 2)
     (tmp_path / "frames").mkdir()
-    first = Version(0, content_of(tmp_path / "share/0.png"))
+    first = Version(0, content_of(f"{tmp_path}/share/0.png"))
     judged = {str(tmp_path / "frames/0.png"): first, str(tmp_path / "frames/1.png"): Version(5, None)}
-    config = CameraConfig.model_construct(source=Source("folder", str(tmp_path / "frames")))
-    folder = WatchedFolder(config, JudgedFiles(judged, set), JudgedFiles({}, set), threading.Event())
-    assert folder.next(False) is None
-    (tmp_path / "share").replace(tmp_path / "frames")
-    assert wait_for(lambda: folder.next(False)).path.name == "1.png", "only the file that is not the one judged"
+    config = StationConfig.model_construct(source=Source("folder", str(tmp_path / "frames")))
+    (pictures := JudgedFiles(print)).restore(judged.items())
+    with contextlib.closing(WatchedFolder(config, pictures, JudgedFiles(print))) as folder:
+        assert folder.upcoming() is None
+        (tmp_path / "share").replace(tmp_path / "frames")
+        assert wait_for(folder.upcoming).endswith("/1.png"), "only the file that is not the one judged"
+
+
+@given(st.floats(0.01, 0.2), st.floats(0.6, 5), st.floats(0, 0.5))
+def test_frames_that_waited_are_known_by_their_rush(period, pause, decoding):
+    """A frame takes a share `decoding` of the period to read."""
+    watch, arrival, old = RushWatch(), 0, []
+    for number in range(20 + int(4 * (pause + 1) / period)):
+        taken = number * period
+        arrival = max(taken, arrival + decoding * period, 10 * period + pause if number > 10 else 0)
+        old.append(watch.may_be_old(arrival))
+        assert old[-1] or arrival - taken < 2 * period
+    assert not any(old[:10] + old[-3:])
+
+
+def test_a_read_that_was_only_slow_does_not_show_that_a_stream_has_caught_up():
+    def work():
+        end = time.thread_time() + 0.02
+        while time.thread_time() < end:
+            pass
+
+    clock = ArrivalClock()
+    time.sleep(0.2)
+    clock.timed(work)
+    assert time.monotonic() - clock.captured() > 0.2
+    wait_for(lambda: clock.timed(lambda: time.sleep(0.02)) or time.monotonic() - clock.captured() < 0.1)

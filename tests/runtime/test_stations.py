@@ -1,66 +1,97 @@
+import asyncio
 import contextlib
 import json
 import logging
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edged.adapters.lateness import CHECK_EVERY_S, GRACE_S, Lateness
+from edged.adapters.mqtt.requests import Command, TriggerRequest, parse
+from edged.codes import Code, Refusal
 from edged.daemon.logs import BURST, RateLimit
 from edged.errors import BadInput
-from edged.lateness import CHECK_EVERY_S, GRACE_S, Lateness
-from edged.model.finding import Finding
+from edged.model.finding import Finding, combine
 from edged.model.manifest import Calibration
 from edged.pictures.frame import Frame
 from edged.sources.shot import Shot
-from edged.stations import stagger
-from edged.stations.desk import Desk
-from edged.stations.part import Part, Recipe
-from edged.stations.requests import Command, TriggerRequest, parse
+from edged.stations.coordinator import Coordinator
+from edged.stations.model_queue import ModelQueue
+from edged.stations.part import MAIN_VIEW, Stage
 from edged.stations.trends import Trends
-from edged.stations.triggers import Requested, Workplace
+from edged.stations.triggers import Requested
+from tests.rig.core import advance, recipe, run
 
-RECIPE = Recipe("default", SimpleNamespace(refusal=lambda reason: Finding("not_inspected", reason)))
+OUTCOMES = st.sampled_from(["pass", "fail", "not_inspected"])
 
 
-@given(st.lists(st.tuples(st.sampled_from(["open", "result", "expire"]), st.integers(0, 9), st.floats(0, 0.6))))
-def test_each_part_gets_one_verdict_and_no_late_pass(events):
-    now, parts, verdicts = 0.0, [], []
-    desk = Desk(lambda part, finding: verdicts.append((part, finding.verdict, now)), lambda: now)
-    for event, which, pause in events:
-        now += pause
-        if event == "open":
-            parts.append(Part(str(len(parts)), RECIPE, now, now + 1))
-            desk.open(parts[-1])
-        elif event == "result" and parts:
-            desk.settle(parts[which % len(parts)], Finding("pass"))
-        else:
-            desk.expire()
-            assert not any(desk.is_open(part) for part in parts if part.due < now)
-    desk.close()
-    assert sorted(int(part.id) for part, _, _ in verdicts) == list(range(len(parts)))
-    assert all(at <= part.due for part, verdict, at in verdicts if verdict == "pass")
+@given(st.lists(OUTCOMES, min_size=1))
+def test_one_failed_view_fails_a_part_and_only_all_views_pass_it(verdicts):
+    verdict = combine(map(Finding, verdicts)).verdict
+    assert (verdict == "fail", verdict == "pass") == ("fail" in verdicts, set(verdicts) == {"pass"})
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(["open", "main", "side"]), OUTCOMES, st.integers(0, 9), st.floats(0, 0.6))),
+    st.booleans(),
+)
+def test_each_part_gets_one_verdict_by_its_deadline_and_no_late_pass(events, paused):
+    """A daemon that was `paused` handles what has come before any timer."""
+
+    async def play():
+        loop, parts, verdicts, passed = asyncio.get_running_loop(), [], [], set()
+        coordinator = Coordinator(recipe("main", "side"), 1, lambda *decided: verdicts.append((*decided, loop.now)))
+        for event, verdict, which, pause in events:
+            loop.now += pause * paused
+            if event == "open":
+                parts.append(coordinator.new_part())
+                coordinator.open(parts[-1], loop.now)
+            elif parts:
+                passed |= {(parts[which % len(parts)], event)} if verdict == "pass" else set()
+                coordinator.report(parts[which % len(parts)], event, Finding(verdict))
+            await advance(0 if paused else pause)
+            assert all(part.stage is Stage.CLOSED for part in parts if part.due < loop.now)
+        coordinator.stop()
+        assert sorted(int(part.id) for part, _, _ in verdicts) == list(range(1, len(parts) + 1))
+        for part, finding, at in verdicts:
+            assert finding.verdict != "pass" or (at <= part.due and {(part, "main"), (part, "side")} <= passed)
+
+    run(play())
+
+
+def requested():
+    coordinator = Coordinator(recipe(), 10**9, print)
+    trigger = Requested(ModelQueue(MAIN_VIEW, coordinator), lambda part: None, None)
+
+    def request(now, delay, window):
+        coordinator.open(part := coordinator.new_part(), now)
+        trigger.request(part, delay, window, None)
+        return part
+
+    return trigger, request
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(1, 120)), max_size=30), st.integers(0, 200), st.integers(0, 300))
 def test_a_triggered_part_gets_only_a_frame_of_its_own(events, delay, lag):
     """Frames reach the station `lag` after their capture."""
-    trigger = Requested(Workplace(Desk(print, lambda: 0), None, None, None, None))
-    now, parts, captures = 1000, [], []
-    for is_trigger, pause in events:
-        now += pause
-        if is_trigger:
-            parts.append(Part("", RECIPE, now, 10**9))
-            trigger.request(parts[-1], delay, 100, None)
-        else:
-            captures.append(now - lag)
-            trigger.on_shot(Shot(Frame(np.zeros((1, 1))), now - lag))
-    for part, following in zip(parts, [*parts[1:], None], strict=False):
-        start, end = part.started + delay, following.started + delay if following else float("inf")
-        own = [at for at in captures if start <= at <= start + 100 and at < end]
-        assert part.captured == (own[0] if own else None)
+
+    async def play():
+        (trigger, request), now, parts, captures = requested(), 1000, [], []
+        for is_trigger, pause in events:
+            now += pause
+            if is_trigger:
+                parts.append(request(now, delay, 100))
+            else:
+                captures.append(now - lag)
+                trigger.on_shot(Shot(Frame(np.zeros((1, 1))), now - lag), now)
+        for part, following in zip(parts, [*parts[1:], None], strict=False):
+            start, end = part.started + delay, following.started + delay if following else float("inf")
+            own = [at for at in captures if start <= at <= start + 100 and at < end]
+            assert part.main.captured == (own[0] if own else None)
+
+    run(play())
 
 
 JSON = st.recursive(
@@ -77,9 +108,14 @@ def test_any_request_is_read_or_refused(payload):
         assert parse(Command, payload).recipe == json.loads(payload)["recipe"]
 
 
+def trends_of(calibration):
+    manifest = SimpleNamespace(graphs={"main": SimpleNamespace(calibration=calibration)}, frame_input=None)
+    return Trends(SimpleNamespace(max_reject_rate=0.2, max_reject_run=10), {MAIN_VIEW: manifest})
+
+
 def test_conditions_have_hysteresis():
     calibration = Calibration(threshold=10, rule="", good_parts=99, good_median=0, good_spread=1)
-    trends = Trends(SimpleNamespace(max_reject_rate=0.2, max_reject_run=10), calibration, None)
+    trends = trends_of(calibration)
 
     def raised_after(count, verdict, score):
         for _ in range(count):
@@ -122,19 +158,13 @@ def test_a_pause_counts_against_a_trigger_even_if_a_check_comes_back_first(round
 
 def test_parts_that_keep_being_refused_raise_a_condition():
     calibration = Calibration(threshold=10, rule="", good_parts=99, good_median=0, good_spread=1)
-    trends = Trends(SimpleNamespace(max_reject_rate=0.2, max_reject_run=10), calibration, None)
-    told = [trends.observe(Finding("not_inspected", "wrong shape: 1x2"))["not_inspected"] for _ in range(5)]
+    trends = trends_of(calibration)
+    told = [
+        trends.observe(Finding.refused(Refusal(Code.WRONG_SHAPE, "wrong shape: 1x2")))["not_inspected"]
+        for _ in range(5)
+    ]
     assert told == [None] * 4 + ["5 of the last 5 parts could not be inspected: wrong shape: 1x2"]
     assert [trends.observe(Finding("pass", score=0)) for _ in range(9)][-1]["not_inspected"] is None
-
-
-def test_a_station_gives_way_to_another_briefly_and_never_to_itself(monkeypatch):
-    waits, thread, turns = [], [1], stagger.Stagger()
-    monkeypatch.setattr(stagger, "time", SimpleNamespace(monotonic=lambda: 100.0, sleep=waits.append))
-    monkeypatch.setattr(stagger, "threading", SimpleNamespace(get_ident=lambda: thread[0]))
-    for thread[0] in (1, 1, 2, 2):
-        turns.give_way(model_time=5)
-    assert waits == [pytest.approx(stagger.MAX_SPAN_S)]
 
 
 def test_one_line_of_code_cannot_flood_the_log():
@@ -144,8 +174,11 @@ def test_one_line_of_code_cannot_flood_the_log():
 
 
 def test_a_missed_trigger_ends_the_window_of_the_part_before():
-    trigger, part = Requested(Workplace(Desk(print, lambda: 0), None, None, None, None)), Part("", RECIPE, 10, 99)
-    trigger.request(part, 0, 5, None)
-    trigger.interrupt(11)
-    trigger.on_shot(Shot(Frame(np.zeros((1, 1))), 12))
-    assert part.frame is None
+    async def play():
+        trigger, request = requested()
+        part = request(10, 0, 5)
+        trigger.interrupt(11)
+        trigger.on_shot(Shot(Frame(np.zeros((1, 1))), 12), 12)
+        assert part.main.frame is None
+
+    run(play())

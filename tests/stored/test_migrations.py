@@ -10,9 +10,9 @@ import pytest
 
 from edged.errors import BadInput
 from edged.model.archive import load_archive, pack, write_archive
-from edged.outputs import evidence, outbox
-from edged.outputs.database import open_database
-from tests.rig.processes import score
+from edged.storage import evidence, journal_file
+from edged.storage.database import open_database
+from tests.rig.processes import Daemon, free_port, patched, score
 
 HERE = Path(__file__).parent
 
@@ -44,7 +44,7 @@ def test_an_identity_follows_what_decides_and_survives_the_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("file", "table", "steps"),
-    [("outbox.db", "messages", outbox.FORMAT_STEPS), ("evidence/index.db", "records", evidence.FORMAT_STEPS)],
+    [("outbox.db", "entries", journal_file.FORMAT.steps), ("evidence/index.db", "records", evidence.FORMAT.steps)],
 )
 def test_a_database_takes_each_step_whole_or_not_at_all(tmp_path, file, table, steps):
     path = Path(shutil.copy(HERE / "version-1/state" / file, tmp_path))
@@ -61,3 +61,39 @@ def test_a_database_takes_each_step_whole_or_not_at_all(tmp_path, file, table, s
     assert rows(step) == rows(step) == [(*row, 7) for row in before]
     with pytest.raises(BadInput, match="upgrade it"):
         rows()
+
+
+# The real daemon, which dies at the n-th SQL statement that makes, fills or drops a table.
+DYING = """
+import os, sqlite3
+left, connect = [%d], sqlite3.connect
+def count(statement):
+    left[0] -= statement.strip().startswith(("CREATE", "ALTER", "DROP", "UPDATE records", "PRAGMA user_version="))
+    left[0] or os._exit(9)
+sqlite3.connect = lambda *a, **k: (connection := connect(*a, **k), connection.set_trace_callback(count))[0]
+"""
+
+
+def test_a_state_dir_of_the_first_release_opens_whole_after_kills_in_its_migration(
+    tmp_path, line, hear, broker, good_frames
+):
+    shutil.copytree(HERE / "version-1", tmp_path, dirs_exist_ok=True)
+    station = {
+        "source": good_frames,
+        "loop": True,
+        "trigger": "mqtt",
+        "model": "cap.edged",
+        "recipes": {"blue": "cap.edged"},
+    }
+    for statement in (2, 4, 8, 5):
+        with Daemon(tmp_path, free_port(), {"cap": station}, patched(DYING % statement)).start(wait=False) as daemon:
+            assert daemon.process.wait(30) == 9
+    line(station)
+    verdicts = sorted(hear.wait("cap/verdict", 2), key=lambda verdict: verdict["part_id"])
+    assert [(v["part_id"], v["recipe"], v["replayed"]) for v in verdicts] == [
+        ("A17", "blue", True),
+        ("A18", "blue", True),
+    ]
+    old = evidence.Evidence(tmp_path / "state/evidence").find(evidence.Query(part_id="A17"), 9)
+    assert [(record.mark.label, record.files[0].exists()) for record in old] == [("defective", True)]
+    assert hear.on("cap/state")[-1]["conditions"] == []

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from edged.outputs.evidence import EvidenceStore
+from edged.storage.evidence import Evidence
 from edged_export.data.layouts import list_pictures
 from tests.rig.processes import edged, score
 
@@ -21,7 +21,7 @@ def test_the_model_gives_the_evidence_its_old_score(stored):
     assert (record["part_id"], record["verdict"], record["label"]) == ("A17", "fail", "defective")
     (row,) = score(stored / "cap.edged", record["picture"])
     assert row["score"] == pytest.approx(record["score"], abs=1e-3) and row["threshold"] == record["threshold"]
-    assert EvidenceStore(stored / "state/evidence").get(record["id"]).heat.regions() == record["regions"]
+    assert Evidence(stored / "state/evidence").get(record["id"]).views["main"].heat.regions() == record["regions"]
 
 
 def test_the_outbox_is_sent_and_its_facts_hold(stored, line, hear, good_frames):

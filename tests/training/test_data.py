@@ -1,13 +1,15 @@
 import json
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
 
+from edged.errors import BadInput
 from edged.model.inspector import Inspector
 from edged.pictures.frame import Frame
-from edged.pictures.reading import read_depth
 from edged.pictures.writing import write_frame, write_picture
+from edged.storage.review_zip import unpack_reviewed, zip_in_pieces
 from edged_export.data.layouts import list_pictures
 from edged_export.data.mosaics import is_mosaic
 from edged_export.data.survey import survey
@@ -43,7 +45,7 @@ def test_eyecandies(tmp_path):
         (tmp_path / f"{stem}_info_depth.yaml").write_text("normalization:\n  min: 2.0\n  max: 5.0\n")
     pictures = list_pictures(tmp_path)
     assert [(p.split, p.defective) for p in pictures] == [("test", False), ("test", True), ("train", False)]
-    assert read_depth(pictures[0].geometry)[0] == pytest.approx([2, 5])
+    assert pictures[0].read(geometry=True).depth[0] == pytest.approx([2, 5])
 
 
 def test_a_copy_in_the_test_set_is_left_out_and_counted(tmp_path):
@@ -169,3 +171,26 @@ def test_a_dark_frame_marked_defective_leaves_image_health_alone(tmp_path):
     (tmp_path / "reviewed/reviewed.json").write_text('{"format_version": 1}')
     edged("train", tmp_path / "data", tmp_path / "reviewed", "-o", tmp_path / "m.edged", "--size", 64)
     assert "too dark" in Inspector.load(tmp_path / "m.edged").inspect(Frame(cap(51) // 12)).reason
+
+
+@pytest.mark.parametrize("packing", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA])
+def test_a_zip_of_marks_gives_its_frames_whole_or_is_refused(tmp_path, packing):
+    marks, file = tmp_path / "marks", tmp_path / "marks.zip"
+    picture = write_picture(marks / "Grat groß/1.png", cap(0, side=16))
+    (marks / "reviewed.json").write_text('{"format_version": 1}')
+    file.write_bytes(b"".join(zip_in_pieces(marks)))
+    (found,) = list_pictures(unpack_reviewed(file, tmp_path / "whole"))
+    assert (found.kind, found.split, found.path.read_bytes()) == ("Grat groß", "reviewed", picture.read_bytes())
+
+    with zipfile.ZipFile(file, "w", packing) as again:
+        for path in (picture, marks / "reviewed.json"):
+            again.write(path, path.relative_to(tmp_path))
+    packed, refusals = file.read_bytes(), 0
+    for place in range(0, len(packed), 5):
+        file.write_bytes(packed[:place] + b"\xff" + packed[place + 1 :])
+        try:
+            folder = unpack_reviewed(file, tmp_path / str(place))
+            assert (folder / "Grat groß/1.png").read_bytes() == picture.read_bytes()
+        except BadInput:
+            refusals += 1
+    assert refusals > len(packed) / 10

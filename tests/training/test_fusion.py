@@ -14,20 +14,22 @@ from huggingface_hub import hf_hub_download
 from edged.model.archive import load_archive
 from edged.model.inspector import Inspector
 from edged.model.session import Session
+from edged.model.thresholds import Tail
 from edged.pictures.frame import Frame
 from edged.pictures.reading import read_pixels
 from edged.pictures.writing import write_picture
 from edged_export.freezing.graph import Graph
+from edged_export.freezing.running import run_nodes
 from edged_export.fusion import lean_blocks
 from edged_export.fusion.bank import CHUNK, RIDGE, Bank
 from edged_export.fusion.bounded_rule import BoundedRule, confidences
 from edged_export.fusion.coreset import select_coreset
 from edged_export.fusion.normals import freeze_normals
 from edged_export.fusion.presets import PRESETS
-from edged_export.fusion.rule import run_on_maps, scores
+from edged_export.fusion.rule import scores
 from edged_export.fusion.spots import freeze_contrast
 from edged_export.fusion.strongest_rule import StrongestRule
-from edged_export.thresholds import Tail
+from edged_export.fusion.whole_picture import CELL_SIDE
 from tests.rig.parts import cap, scanned_cap, write_series
 from tests.rig.processes import edged, score
 
@@ -111,7 +113,8 @@ def test_the_strongest_rule_counts_size_and_lets_no_branch_be_overruled():
         return scores(rule, {name: values.reshape(1, -1) for name, values in maps.items()}).item()
 
     assert score_with(5, 1.25, ["memory"]) > threshold > score_with(1, 1.3, ["memory"])
-    assert all(score_with(1, 3, [name]) > threshold for name in names if name != "critic")
+    assert all(score_with(1, 3, [name]) > threshold for name in ("memory", "auxiliary", "dent"))
+    assert score_with(CELL_SIDE, 3, ["whole"]) > threshold, "its map is never finer than its cells"
     assert score_with(3, 9, names, visible=0) < threshold, "made-up pixels are not scored"
 
 
@@ -133,7 +136,7 @@ def test_a_spot_stands_out_even_in_a_corner_and_an_edge_or_a_stripe_does_not():
 def test_the_papers_rule_is_bounded_and_follows_its_formula():
     rule = BoundedRule((1, 2), dict.fromkeys(("memory", "auxiliary", "cross"), (0.0, 1.0)), confidence=0.5, top=1)
     maps = {"memory": np.float32([[2, 0]]), "auxiliary": np.float32([[3, 1000]]), "cross": np.float32([[4, 0]])}
-    fused = run_on_maps(rule.freeze, maps)["map"].ravel()
+    fused = run_nodes(rule.freeze, maps)["map"].ravel()
     assert fused == pytest.approx([0.85 * (2 + 0.3 * 0.5) + 0.15 * 4, 0.85 * 300], rel=1e-4)
     assert confidences([np.array([0, 1.0])]) == [0.5]
     steady, middling, unsteady = confidences([np.array([0, spread]) for spread in (1.0, 2.0, 4.0)])
@@ -162,8 +165,10 @@ def test_a_gentle_dent_fails_and_specks_in_the_depth_are_holes(fusion_3d):
         assert found == [found[0]] * 4
 
 
-@pytest.mark.parametrize(("count", "options"), [(120, ("--tiles", 3)), (40, ("--tiles", 4)), (5, ("--tiles", 8))])
-def test_any_mix_of_count_and_tiles_gives_a_model(tmp_path, count, options):
+@pytest.mark.parametrize(
+    ("count", "options"), [(120, ("--tiles", 3)), (20, ("--preset", "thorough")), (5, ("--tiles", 8))]
+)
+def test_any_mix_of_count_tiles_and_preset_gives_a_model(tmp_path, count, options):
     write_series(tmp_path / "data/good", count, side=96)
     edged("train", tmp_path / "data", "-o", tmp_path / "m.edged", "--size", 64, *options)
     assert Inspector.load(tmp_path / "m.edged").inspect(Frame(cap(500, "stain", side=96))).verdict == "fail"
@@ -200,7 +205,7 @@ def test_region_mask_bits_shots_and_local_weights(tmp_path, monkeypatch):
     mask = np.zeros((192, 288), np.uint8)
     mask[:26, :50] = 255
     write_picture(tmp_path / "mask.png", mask)
-    backbone = PRESETS["line"].backbone
+    (backbone,) = PRESETS["line"].backbones
     shutil.copy(hf_hub_download(f"timm/{backbone}", "model.safetensors"), tmp_path / f"{backbone}.safetensors")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "no cache"))

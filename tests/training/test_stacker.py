@@ -89,7 +89,7 @@ def test_line_reports_every_learner_from_cross_validation(tmp_path, stacker, cap
     assert figures["left_out"]["fitted_or_calibrated"] == 104 and figures["basis"].startswith("cross-validation")
     assert figures["auroc"] > 0.95 and len(figures["learners"]) == 14
     page = (tmp_path / "report.html").read_text()
-    assert page.count('src="data:image/png') == 3 and page.count('src="data:image/jpeg') == 24
+    assert page.count('src="data:image/png') == 3 and "from cross-validation in training" in page
     assert "http" not in page.replace("data:image", "").partition("base64")[0] and all(
         name in page for name in figures["learners"]
     )

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
+from edged.model.thresholds import Aim, Tail, for_false_reject
 from edged_export import thresholds
 from edged_export.evaluation.figures import PixelFigures, image_figures
 from edged_export.evaluation.summary import describe_figures
@@ -12,9 +13,13 @@ from edged_export.misfiled import find_misfiled
 
 def test_four_good_parts_support_little_and_measure_no_misses():
     good = np.array([0.2, 0.3, 0.5, 0.6])
-    calibration = thresholds.calibration(thresholds.for_false_reject(good, 0.01), "", good, None, 1)
+    calibration = thresholds.calibration(for_false_reject(good, 0.01), "", good, None, 1)
     assert (calibration.threshold, calibration.supported_false_reject) == (0.6, 0.2)
-    figures = image_figures(np.zeros(4, bool), good, good > 0.6) | {"basis": "", "not_inspected": 0}
+    figures = image_figures(np.zeros(4, bool), good, good > 0.6) | {
+        "basis": "",
+        "not_inspected": 0,
+        "named_by_kind": {},
+    }
     figures["left_out"] = dict.fromkeys(["fitted_or_calibrated", "copies", "unreadable"], 0)
     assert any(line.startswith("Misses: unmeasured") for line in describe_figures(figures))
 
@@ -22,9 +27,7 @@ def test_four_good_parts_support_little_and_measure_no_misses():
 @given(st.lists(st.floats(-9, 9), min_size=2, max_size=150), st.floats(0.001, 0.5))
 def test_a_new_good_part_is_rejected_no_more_often_than_asked(scores, rate):
     scores = np.array(scores)
-    rejected = sum(
-        scores[new] > thresholds.for_false_reject(np.delete(scores, new), rate) for new in range(len(scores))
-    )
+    rejected = sum(scores[new] > for_false_reject(np.delete(scores, new), rate) for new in range(len(scores)))
     assert rejected <= max(1, rate * len(scores) + 1e-6)
 
 
@@ -39,16 +42,16 @@ def test_the_f1_threshold_is_sound_for_any_mix(share):
 @pytest.mark.parametrize(("count", "most"), [(25, 0.038), (60, 0.016), (200, 0.01)])
 def test_the_tails_threshold_keeps_its_rate_and_one_odd_part_does_not_move_it(count, most):
     samples = np.random.default_rng(0).gumbel(size=(500, count))
-    found = np.array([thresholds.Tail.fit(good).threshold(0.01) for good in samples])
+    found = np.array([Tail.fit(good).threshold(0.01) for good in samples])
     assert 0.004 < np.mean(1 - np.exp(-np.exp(-found))) < most
     odd = np.where(samples[0] == samples[0].max(), 50, samples[0])
-    tail = thresholds.Tail.fit(odd)
+    tail = Tail.fit(odd)
     assert found[0] <= tail.threshold(0.01) < tail.score_with(0.005 if count > 25 else 0.01) + 0.3
 
 
 @given(st.lists(st.floats(-9, 9), min_size=1, max_size=150), st.floats(0.001, 0.25))
 def test_a_higher_rate_never_raises_the_threshold(scores, rate):
-    tail = thresholds.Tail.fit(np.array(scores))
+    tail = Tail.fit(np.array(scores))
     assert np.isfinite(tail.threshold(rate)) and tail.threshold(2 * rate) <= tail.threshold(rate) + 1e-9
 
 
@@ -65,9 +68,9 @@ def test_misfiled_defects_are_found_and_good_parts_are_seldom_taken_for_them():
 
 
 def test_known_defects_lower_the_threshold_only_so_far():
-    tail = thresholds.Tail.fit(np.random.default_rng(0).gumbel(size=1000))
-    assert 3.5 < thresholds.catching(np.array([3.8, 1, 30]), tail, 0.01) < 3.8 < tail.threshold(0.01)
-    assert thresholds.catching(np.array([1.0]), tail, 0.01) == tail.threshold(0.01)
+    tail = Tail.fit(np.random.default_rng(0).gumbel(size=1000))
+    assert 3.5 < thresholds.catching(np.array([3.8, 1, 30]), tail.good, Aim(0.01)) < 3.8 < tail.threshold(0.01)
+    assert thresholds.catching(np.array([1.0]), tail.good, Aim(0.01)) == tail.threshold(0.01)
 
 
 def test_pixel_figures_weigh_regions_equally():

@@ -4,10 +4,12 @@ The library is called directly because GStreamer's `aravissrc` gives up after tw
 which a camera that waits for its sensor must be allowed, and hides the camera's frame count.
 """
 
+import contextlib
 import ctypes
 import time
 from collections.abc import Iterator
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -15,11 +17,13 @@ import numpy as np
 
 from edged.errors import BadInput
 from edged.pictures.frame import Frame
-from edged.sources.shot import CameraError, Shot, StreamClock
+from edged.sources.shot import CameraError, Shot, StreamClock, bad_frame
 
 BUFFERS = 8
 POLL_US = 500_000
-CONTINUOUS = 0
+CONTINUOUS = FIXED_BUFFER = 0
+SOCKET_FRAMES = 4
+RECEIVE_BUFFER_CAP = Path("/proc/sys/net/core/rmem_max")
 # By GenICam pixel format: element type, channels, and the conversion to BGR.
 FORMATS: dict[int, tuple[str, int, int | None]] = {
     0x01080001: ("u1", 1, None),  # Mono8
@@ -59,7 +63,7 @@ class _Aravis:
         return result
 
 
-def read_camera(address: str) -> Iterator[Shot | None]:
+def read_camera(address: str) -> Iterator[Shot | str | None]:
     """`address` is a camera's name, or nothing for the first one, then any `Feature=value` settings."""
     words = address.split()
     named = next((index for index, word in enumerate(words) if "=" in word), len(words))
@@ -77,6 +81,9 @@ def read_camera(address: str) -> Iterator[Shot | None]:
         raise BadInput(f"the camera refuses a feature: {error}") from None
     stream = aravis.checked("camera_create_stream", c_void_p, camera, None, None)
     size = aravis.checked("camera_get_payload", c_uint32, camera)
+    is_gige = aravis.call("camera_is_gv_device", c_int, camera)
+    if is_gige:
+        yield from _widen_socket_buffer(stream, size)
     for _ in range(BUFFERS):
         aravis.call("stream_push_buffer", None, stream, aravis.call("buffer_new", c_void_p, c_size_t(size), None))
     aravis.checked("camera_start_acquisition", None, camera)
@@ -90,11 +97,23 @@ def read_camera(address: str) -> Iterator[Shot | None]:
         else:
             aravis.checked("camera_get_payload", c_uint32, camera)  # a register read tells silent from gone
             # After a gap in the link a GigE camera stops sending, and answers register reads all the same.
-            if aravis.call("camera_is_gv_device", c_int, camera) and not aravis.call(
-                "gv_device_is_controller", c_int, device
-            ):
+            if is_gige and not aravis.call("gv_device_is_controller", c_int, device):
                 raise CameraError("the camera has taken its control back")
             yield None
+
+
+def _widen_socket_buffer(stream: c_void_p, frame_bytes: int) -> Iterator[str]:
+    """A frame comes in one burst. What the socket cannot hold while the PC is busy is lost."""
+    wanted = min(SOCKET_FRAMES * frame_bytes, 2**30)
+    ctypes.CDLL("libgobject-2.0.so.0").g_object_set(
+        stream, b"socket-buffer", FIXED_BUFFER, b"socket-buffer-size", wanted, None
+    )
+    with contextlib.suppress(OSError):  # a container may not show it
+        if (cap := int(RECEIVE_BUFFER_CAP.read_text())) < frame_bytes:
+            yield (
+                f"net.core.rmem_max is {cap}, less than a frame's {frame_bytes} bytes, "
+                f"so a busy PC will damage frames: set it to {wanted}"
+            )
 
 
 def _shot(aravis: _Aravis, buffer: c_void_p, clock: StreamClock) -> Shot:
@@ -103,7 +122,7 @@ def _shot(aravis: _Aravis, buffer: c_void_p, clock: StreamClock) -> Shot:
 
     now = time.monotonic()
     if get("status", c_int) != 0:  # if its first packet was lost, the buffer still has an earlier frame's number
-        return Shot(None, now, "frame damaged in transfer")
+        return bad_frame(now, "frame damaged in transfer")
     if (code := get("image_pixel_format", c_uint32)) not in FORMATS:
         raise BadInput(
             f"pixel format {code:#x} is not read: set PixelFormat to Mono8 to Mono16, 8-bit Bayer, RGB8 or BGR8"

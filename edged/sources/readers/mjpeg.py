@@ -4,38 +4,38 @@ FFmpeg would fill a frame that was cut short from the one before, and squeeze on
 """
 
 import http.client
-import time
 import urllib.parse
 import urllib.request
-from collections.abc import Iterator
-from typing import BinaryIO
+from collections.abc import Callable, Iterator
 
 from edged.errors import BadInput
 from edged.pictures.frame import Frame
+from edged.pictures.jpeg import END as JPEG_END
+from edged.pictures.jpeg import START as JPEG_START
 from edged.pictures.reading import decode_pixels
-from edged.sources.readers import opencv
-from edged.sources.shot import CameraError, Shot
+from edged.sources.readers.arrival_clock import ArrivalClock
+from edged.sources.readers.stream import read_stream
+from edged.sources.shot import CameraError, Shot, bad_frame
 
 MAX_FRAME_BYTES = 200_000_000
-JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 CHUNK = 1 << 20
 
 
 def read_address(url: str) -> Iterator[Shot | None]:
     """Any other kind of stream goes to OpenCV."""
     if not url.lower().startswith("http"):
-        return opencv.read_stream(url)
+        return read_stream(url)
     response = _open(url)
     if response.headers.get_content_maintype() != "multipart":
         response.close()
-        return opencv.read_stream(url)
+        return read_stream(url)
     return _shots(response, response.headers.get_boundary())
 
 
-def split_parts(stream: BinaryIO, boundary: str | None) -> Iterator[bytes]:
+def split_parts(read: Callable[[], bytes], boundary: str | None) -> Iterator[bytes]:
     """Each part's body, as soon as it is there. A part that stops early ends at the next boundary."""
     marker, buffer = (boundary or "").lstrip("-").encode(), b""
-    while chunk := stream.read1(CHUNK):  # type: ignore[attr-defined]
+    while chunk := read():
         buffer += chunk
         while found := _first_part(buffer, marker):
             body, buffer = found
@@ -84,10 +84,11 @@ def _open(url: str) -> http.client.HTTPResponse:
 
 def _shots(response: http.client.HTTPResponse, boundary: str | None) -> Iterator[Shot | None]:
     yield None
-    for body in split_parts(response, boundary):
-        arrived = time.monotonic()
+    clock = ArrivalClock()
+    for body in split_parts(lambda: clock.timed(lambda: response.read1(CHUNK)), boundary):
+        arrived = clock.captured()
         try:
             yield Shot(Frame(decode_pixels(body)), arrived)
         except BadInput:
-            yield Shot(None, arrived, "frame damaged in transfer")
+            yield bad_frame(arrived, "frame damaged in transfer")
     raise CameraError("the stream ended")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 
+from edged.codes import Code, Refusal
 from edged.errors import BadInput
 from edged.pictures.finding import find_geometry, find_pictures
 from edged.pictures.frame import Frame
@@ -14,19 +15,20 @@ from edged.sources.readers.decoder_damage import DamageWatch
 from edged.sources.shot import MAX_LOST, Shot
 
 DEFAULT_FPS = 30
-DAMAGED = "frame lost from a damaged video"
+DAMAGED = Refusal(Code.BAD_FRAME, "frame lost from a damaged video")
+RESIZED = Refusal(Code.WRONG_SHAPE, "wrong shape: the video changes its size")
 # Other formats give only an estimate, from their length and rate.
 COUNTED_FORMATS = (".avi",)
 
 
 def read_recording(path: Path, fps: float | None, *, paced: bool, loop: bool) -> Iterator[Shot | None]:
     """Paced at `fps`, or else at the video's own rate. Raises BadInput if there is nothing to play."""
-    watch = DamageWatch()
+    DamageWatch()  # FFmpeg reads its settings when the first video is opened
     period = 1 / (fps or _own_rate(path)) if paced else 0
     due = time.monotonic()
     while True:
         played = False
-        for frame in _pictures(path) if path.is_dir() else _video(path, watch):
+        for frame in _pictures(path) if path.is_dir() else _video(path):
             played = True
             while (wait := due - time.monotonic()) > 0:
                 time.sleep(min(wait, 0.05))
@@ -50,16 +52,16 @@ def _open(path: Path) -> cv2.VideoCapture:
     return cv2.VideoCapture(f"file:{path}", cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
 
 
-def _video(path: Path, watch: DamageWatch) -> Iterator[Frame | str]:
+def _video(path: Path) -> Iterator[Frame | Refusal]:
     """OpenCV steps over a damaged stretch or stops at it, so the file's own count of frames tells what was lost."""
-    capture = _open(path)
+    watch, capture = DamageWatch(), _open(path)
     listed, read, failures = int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0, 0
     while failures <= min(MAX_LOST, max(0, listed - read)):
         decoded, pixels = capture.read()
         damaged = watch.is_damaged(capture)
         if decoded:
             yield from [DAMAGED] * failures
-            yield DAMAGED if damaged else Frame(pixels)
+            yield RESIZED if watch.size_changed else DAMAGED if damaged else Frame(pixels)
             read, failures = read + failures + 1, 0
         else:
             failures += 1
@@ -67,9 +69,9 @@ def _video(path: Path, watch: DamageWatch) -> Iterator[Frame | str]:
         yield from [DAMAGED] * min(listed - read, MAX_LOST)
 
 
-def _pictures(folder: Path) -> Iterator[Frame | str]:
+def _pictures(folder: Path) -> Iterator[Frame | Refusal]:
     for path in find_pictures(folder):
         try:
             yield read_frame(path, find_geometry(path))
         except BadInput as error:
-            yield f"unreadable: {error}"
+            yield Refusal(Code.UNREADABLE, f"unreadable: {error}")

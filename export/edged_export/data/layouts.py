@@ -1,21 +1,27 @@
 """The folder layouts that DATA may have: plain, MVTec AD, MVTec 3D-AD, BTAD and Eyecandies."""
 
-import re
+import os
+import unicodedata
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+import cv2
+import numpy as np
+
+from edged.arrays import Array
 from edged.errors import BadInput, naming
-from edged.outputs.review import REVIEW_MARKER, require_known_review_format
-from edged.pictures.finding import EYECANDIES_PICTURE, find_geometry, find_pictures, subfolder, subfolders, walk
-from edged.pictures.reading import read_pixels
+from edged.model.kinds import GOOD_NAMES, MISSING, NEARLY_GOOD
+from edged.pictures.finding import find_geometry, find_pictures, subfolder, subfolders, walk
+from edged.pictures.frame import Frame
+from edged.pictures.reading import read_frame, read_pixels
+from edged.storage.review import REVIEW_MARKER, require_known_review_format
+from edged_export.data import eyecandies
 from edged_export.progress import note
 
 Split = Literal["train", "validation", "test", "unsplit", "reviewed"]
-GOOD_NAMES = ("good", "ok", "normal", "pass")
-NEARLY_GOOD = re.compile(r"(good|ok)[\W\d_]", re.IGNORECASE)
 FUSION_MIN_GOOD, STACKER_MIN_GOOD, STACKER_MIN_DEFECTIVE = 5, 10, 5
 NEEDED = (
     f"To train, fusion needs at least {FUSION_MIN_GOOD} good pictures, "
@@ -38,10 +44,34 @@ class Picture:
     split: Split
     geometry: Path | None = None
     mask: Path | None = None
+    is_eyecandies: bool = False
 
     @property
     def defective(self) -> bool:
         return self.kind != "good"
+
+    @property
+    def is_named(self) -> bool:
+        """An operator's plain mark says that a part is bad, and not what is wrong with it."""
+        return self.defective and (self.split, self.kind) != ("reviewed", "defective")
+
+    def read(self, *, geometry: bool) -> Frame:
+        if self.is_eyecandies and self.geometry and geometry:
+            with naming(f"geometry {self.geometry}"):
+                metres = eyecandies.read_metres(self.path)
+            return Frame(read_pixels(self.path), metres)
+        return read_frame(self.path, self.geometry if geometry else None)
+
+    def read_mask(self, size: tuple[int, int]) -> Array | None:
+        """Boolean, scaled to `size`. None if it has no mask that can be read."""
+        if self.mask is None:
+            return None
+        try:
+            marked = np.atleast_3d(read_pixels(self.mask)).max(axis=2) > 0
+        except BadInput as error:
+            note(f"Skipping the mask {self.mask}: {error}")
+            return None
+        return np.asarray(cv2.resize(marked.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT) > 0)
 
 
 def is_review_folder(folder: Path) -> bool:
@@ -55,11 +85,17 @@ def list_pictures(folder: Path) -> list[Picture]:
         require_known_review_format(folder)
         pictures = list(_by_kind(subfolders(folder), "reviewed", None))
     else:
-        pictures = list(_by_split(folder))
+        pictures = _with_own_masks(list(_by_split(folder)))
     kinds = Counter(picture.kind for picture in pictures)
     good, defects = kinds.pop("good", 0), ", ".join(f"{count} {kind}" for kind, count in kinds.items())
     note(f"{folder}: {good} good" + (f"; defective: {defects}" if defects else ""))
     return pictures
+
+
+def _with_own_masks(pictures: list[Picture]) -> list[Picture]:
+    """`train/KIND/000` and `test/KIND/000` would find the same mask in `ground_truth/`, which is the test picture's."""
+    of_tests = {picture.mask for picture in pictures if picture.split == "test"}
+    return [one if one.split == "test" or one.mask not in of_tests else replace(one, mask=None) for one in pictures]
 
 
 def _by_split(folder: Path) -> Iterator[Picture]:
@@ -74,7 +110,7 @@ def _by_split(folder: Path) -> Iterator[Picture]:
 def _labelled(folder: Path, split: Split, masks: Path | None) -> Iterator[Picture]:
     children = {name: path for name, path in subfolders(folder).items() if path != masks and name.lower() not in SPLITS}
     names = {name.lower() for name in children}
-    if "data" in children and any(children["data"].glob(f"*{EYECANDIES_PICTURE}")):
+    if "data" in children and eyecandies.find_pictures(children["data"]):
         return _eyecandies(children["data"], split)
     holds_pictures_itself = names <= {"rgb", "xyz", "depth", "gt"}
     if holds_pictures_itself and (split in ("train", "validation") or folder.name.lower() in GOOD_NAMES):
@@ -97,7 +133,7 @@ def _labelled(folder: Path, split: Split, masks: Path | None) -> Iterator[Pictur
 
 def _by_kind(folders: dict[str, Path], split: Split, masks: Path | None) -> Iterator[Picture]:
     for name, folder in folders.items():
-        kind = "good" if name.lower() in GOOD_NAMES else name
+        kind = "good" if name.lower() in GOOD_NAMES else _kind_named(name)
         mask_folder = subfolder(folder, "gt") or (masks and subfolder(masks, name.lower()))
         by_stem = {p.stem.removesuffix("_mask"): p for p in find_pictures(mask_folder)} if mask_folder else {}
         for path in find_pictures(folder):
@@ -105,10 +141,22 @@ def _by_kind(folders: dict[str, Path], split: Split, masks: Path | None) -> Iter
                 yield Picture(path, kind, split, find_geometry(path), by_stem.get(path.stem))
 
 
+def _kind_named(folder_name: str) -> str:
+    """Valid text, and the same whichever system the folder was made on."""
+    kind = unicodedata.normalize("NFC", os.fsencode(folder_name).decode(errors="backslashreplace"))
+    return MISSING if kind.casefold() == MISSING else kind
+
+
+def with_one_spelling(pictures: Sequence[Picture]) -> list[Picture]:
+    """`Scratch` in one folder and `scratch` in another are one kind, spelt as in the training folder."""
+    spellings: dict[str, str] = {}
+    for picture in sorted(pictures, key=lambda picture: picture.split not in ("train", "unsplit")):
+        spellings.setdefault(picture.kind.casefold(), picture.kind)
+    return [replace(picture, kind=spellings[picture.kind.casefold()]) for picture in pictures]
+
+
 def _eyecandies(folder: Path, split: Split) -> Iterator[Picture]:
-    """One folder holds both labels; a part is defective where its mask marks anything."""
-    for path in find_pictures(folder):
-        mask = path.with_name(path.name.removesuffix(EYECANDIES_PICTURE) + "_mask.png")
-        with naming(mask):
-            defective = split == "test" and read_pixels(mask).any()
-        yield Picture(path, "defect" if defective else "good", split, find_geometry(path), mask if defective else None)
+    """One folder holds both labels."""
+    for path in eyecandies.find_pictures(folder):
+        mask = eyecandies.defect_mask_of(path) if split == "test" else None
+        yield Picture(path, "defect" if mask else "good", split, eyecandies.depth_of(path), mask, is_eyecandies=True)

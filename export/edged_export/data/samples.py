@@ -1,5 +1,6 @@
 """Streams training pictures through the model's view, so that none has to stay in memory."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -12,7 +13,7 @@ from edged.model.inspector import inspected_mask
 from edged.model.manifest import HealthSpec
 from edged.model.view import Sample, View
 from edged.parallel import ordered_map
-from edged_export.data.survey import Part
+from edged_export.data.survey import PartPicture
 from edged_export.progress import progress
 
 T = TypeVar("T")
@@ -24,17 +25,31 @@ class Samples:
         self._inspected = inspected_mask(view)
         self._health: dict[str, health.Health] = {}
 
-    def one(self, part: Part) -> Sample:
+    def one(self, part: PartPicture) -> Sample:
         with naming(part.picture.path):
             (crop,), _ = self.view.look(part.read())
         if not part.defective:
             self._health[part.digest] = health.measure(crop.cut.pixels, self._inspected)
         return crop.sample
 
-    def map(self, work: Callable[[Sample], T], parts: Sequence[Part], label: str) -> Iterator[T]:
+    def map(self, work: Callable[[Sample], T], parts: Sequence[PartPicture], label: str) -> Iterator[T]:
         return progress(ordered_map(lambda part: work(self.one(part)), parts), label, len(parts))
 
-    def forget(self, parts: Iterable[Part]) -> None:
+    def worst_pockets(self, pockets: Sequence[PartPicture], score: Callable[[Sample], float]) -> list[PartPicture]:
+        """One of each defective tray, which is where its defect is taken to be. A flaw outscores anything."""
+
+        def badness(part: PartPicture) -> float:
+            (crop,), flaw = self.view.look(part.read())
+            return math.inf if flaw else score(crop.sample)
+
+        scores = progress(ordered_map(badness, pockets), "Finding the defective pockets", len(pockets))
+        worst: dict[str, tuple[float, PartPicture]] = {}
+        for part, own in zip(pockets, scores, strict=True):
+            if own >= worst.get(part.source.digest, (own, part))[0]:
+                worst[part.source.digest] = own, part
+        return [part for _, part in worst.values()]
+
+    def forget(self, parts: Iterable[PartPicture]) -> None:
         """These were not good parts after all."""
         for part in parts:
             self._health.pop(part.digest, None)

@@ -8,7 +8,7 @@ from edged.errors import BadInput
 from edged.model.view import View
 from edged.parallel import ordered_map
 from edged_export.data import bursts
-from edged_export.data.survey import PRECEDENCE, Part
+from edged_export.data.survey import PRECEDENCE, PartPicture
 from edged_export.progress import note, progress
 
 FLAWS = {
@@ -21,21 +21,21 @@ FLAWS = {
 
 @dataclass(frozen=True)
 class Screening:
-    repeats: list[Part]
+    repeats: list[PartPicture]
     """Further frames of a part that another picture shows."""
     flaws: dict[str, str]
     """By digest: why locating alone fails a picture."""
 
-    def name_flawed(self, good: Sequence[Part]) -> list[Part]:
+    def name_flawed(self, good: Sequence[PartPicture]) -> list[PartPicture]:
         """Those of these pictures that cannot show a whole good part alone."""
         flawed = [part for part in good if part.digest in self.flaws]
         for part in flawed:
-            note(f"Skipping {part.picture.path}: {self.flaws[part.digest]}")
+            note(f"Skipping {part.name}: {self.flaws[part.digest]}")
         return flawed
 
 
-def screen(parts: Sequence[Part], view: View) -> Screening:
-    def look(part: Part) -> tuple[Array, str | None] | None:
+def screen(parts: Sequence[PartPicture], view: View) -> Screening:
+    def look(part: PartPicture) -> tuple[Array, str | None] | None:
         try:
             (crop,), flaw = view.look(part.read())
         except BadInput:  # whoever uses the picture names the cause
@@ -44,7 +44,7 @@ def screen(parts: Sequence[Part], view: View) -> Screening:
 
     looks = progress(ordered_map(look, parts), "Locating", len(parts))
     seen = {part: found for part, found in zip(parts, looks, strict=True) if found}
-    repeats: list[Part] = []
+    repeats: list[PartPicture] = []
     for defective in (False, True):
         # An operator's mark always counts. By name, because the frames of a burst are neighbours there.
         alike = [part for part in seen if part.defective == defective and part.picture.split != "reviewed"]

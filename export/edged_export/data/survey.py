@@ -10,14 +10,14 @@ from edged.model.geometry import geometry_form
 from edged.model.pixels import significant_bits
 from edged.parallel import ordered_map
 from edged.pictures.frame import Frame
-from edged.pictures.reading import read_frame
 from edged.pictures.relief import coverage, typical_distance
-from edged_export.data.layouts import Picture, Split
+from edged_export.data.layouts import Picture, Split, with_one_spelling
 from edged_export.data.mosaics import is_mosaic
 from edged_export.progress import note, progress
 
 # Of two copies of a picture, the one whose split comes first is kept.
 PRECEDENCE: list[Split] = ["reviewed", "train", "validation", "unsplit", "test"]
+SPARE_ONE_IN = 6
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class DepthFacts:
 
 
 @dataclass(frozen=True)
-class Part:
+class PartPicture:
     """A readable picture."""
 
     picture: Picture
@@ -44,6 +44,23 @@ class Part:
     """Roughly its brightness and contrast, as shares of its own range."""
     mosaic: bool = False
     """It is a colour camera's raw Bayer pattern, saved as grey."""
+    whole: "PartPicture | None" = None
+    """The tray that it was cut out of, if any."""
+    pocket: int = 0
+
+    @property
+    def source(self) -> "PartPicture":
+        """The user's own picture."""
+        return self.whole or self
+
+    @property
+    def may_be_spared(self) -> bool:
+        """For measuring on. It goes by content, so that the same parts stay out when a model is trained with more."""
+        return int(self.source.colour_digest, 16) % SPARE_ONE_IN == 0
+
+    @property
+    def name(self) -> str:
+        return f"{self.whole.picture.path}, pocket {self.pocket}" if self.whole else str(self.picture.path)
 
     @property
     def has_geometry(self) -> bool:
@@ -54,17 +71,17 @@ class Part:
         return self.picture.defective
 
     def read(self) -> Frame:
-        return read_frame(self.picture.path, self.picture.geometry if self.depth else None)
+        return self.picture.read(geometry=self.depth is not None)
 
 
 @dataclass(frozen=True)
 class Survey:
-    parts: list[Part]
+    parts: list[PartPicture]
     unreadable: int
     copies: int
     """Of another picture, or further frames of its part."""
 
-    def without_repeats(self, repeats: Sequence[Part]) -> "Survey":
+    def without_repeats(self, repeats: Sequence[PartPicture]) -> "Survey":
         digests = {part.digest for part in repeats}
         return Survey(
             [part for part in self.parts if part.digest not in digests], self.unreadable, self.copies + len(digests)
@@ -72,9 +89,9 @@ class Survey:
 
 
 def survey(pictures: Sequence[Picture], *, geometry: bool) -> Survey:
-    kept: dict[str, Part] = {}
+    kept: dict[str, PartPicture] = {}
     unreadable = 0
-    ranked = sorted(pictures, key=lambda picture: PRECEDENCE.index(picture.split))
+    ranked = sorted(with_one_spelling(pictures), key=lambda picture: PRECEDENCE.index(picture.split))
     for part in progress(ordered_map(lambda p: _look(p, geometry), ranked), "Reading pictures", len(ranked)):
         if part is None:
             unreadable += 1
@@ -90,16 +107,20 @@ def require_one_label(picture: Picture, copy: Picture) -> None:
         raise BadInput(f"the same picture is labelled both good and defective: {picture.path} and {copy.path}")
 
 
-def _look(picture: Picture, geometry: bool) -> Part | None:
+def _look(picture: Picture, geometry: bool) -> PartPicture | None:
     try:
-        frame = read_frame(picture.path, picture.geometry if geometry else None)
+        frame = picture.read(geometry=geometry)
     except BadInput as error:
         note(f"Skipping {picture.path}: {error}")
         return None
+    return describe(picture, frame)
+
+
+def describe(picture: Picture, frame: Frame) -> PartPicture:
     depth, digest, grey = frame.depth, frame.digest(), frame.is_grey
     bits, step = significant_bits(frame.pixels), max(1, min(frame.size) // 64)
     some = frame.pixels[::step, ::step] / 2**bits
-    return Part(
+    return PartPicture(
         picture,
         digest,
         digest if depth is None else Frame(frame.pixels).digest(),

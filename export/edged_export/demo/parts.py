@@ -1,5 +1,6 @@
 """Generated parts: knurled bottle caps on a belt, good or with a defect. They show the pipeline, not its accuracy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from edged.pictures.writing import write_picture
 DEFECTS = ("scratch", "stain", "chip")
 RED = (50, 60, 190)
 BELT = 48
+TRAY_GAP = 0.06
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,32 @@ def make_cap(
         pixels += mask[..., None] * (look - pixels)
     pixels = pixels * rng.normal(1, 0.03) + rng.normal(0, 2, pixels.shape)
     return Cap(pixels.clip(0, 255).astype(np.uint8), (mask > 0.3).astype(np.uint8) * 255, height)
+
+
+def anywhere_on_the_belt(rng: np.random.Generator, part: Array) -> Array:
+    side = len(part)
+    belt = (BELT + rng.normal(0, 2.5, (side * 3 // 2, side * 2, 3))).astype(np.uint8)
+    top, left = rng.integers([side // 2, side])
+    belt[top : top + side, left : left + side] = part
+    return np.asarray(belt)
+
+
+def make_tray(
+    rng: np.random.Generator, parts: Sequence[Array | None], columns: int, background: Array | int = BELT
+) -> Array:
+    """Pictures of one size in rows, each a little off its place. None leaves a pocket empty."""
+    height, width, _ = next(part for part in parts if part is not None).shape
+    gap = round(TRAY_GAP * max(width, height))
+    shape = -(-len(parts) // columns) * (height + gap) + gap, columns * (width + gap) + gap, 3
+    tray = (background + rng.normal(0, 2, shape).astype(np.float32)).clip(0, 255).astype(np.uint8)
+    for number, part in enumerate(parts):
+        row, column = divmod(number, columns)
+        top, left = (
+            gap + np.array([row * (height + gap), column * (width + gap)]) + rng.integers(-gap // 2, gap // 2, 2)
+        )
+        if part is not None:
+            tray[top : top + height, left : left + width] = part
+    return np.asarray(tray)
 
 
 def write_caps(

@@ -2,10 +2,10 @@
 
 import cv2
 import numpy as np
-from scipy.stats import binomtest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from edged.arrays import Array
+from edged.model.intervals import share_interval
 
 PRO_FALSE_POSITIVE_LIMIT = 0.3
 
@@ -72,5 +72,4 @@ def _share(count: int, total: int) -> float | None:
 
 
 def _interval(count: int, total: int) -> list[float] | None:
-    """Clopper-Pearson, 95%."""
-    return [float(bound) for bound in binomtest(count, total).proportion_ci()] if total else None
+    return list(share_interval(count, total)) if total else None

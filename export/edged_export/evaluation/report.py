@@ -1,115 +1,83 @@
-"""The evaluation as one self-contained HTML file."""
+"""The evaluation as one self-contained HTML file, for a quality engineer to read and sign."""
 
-import base64
-import io
+from dataclasses import asdict
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
-from matplotlib.figure import Figure
-from sklearn.metrics import precision_recall_curve, roc_curve
 
 from edged.files import replacing
 from edged.model.heat import overlay
+from edged.parallel import ordered_map
 from edged.pictures.writing import encode
-from edged_export.evaluation.evaluate import Evaluation, Row, learner_columns
-from edged_export.evaluation.summary import describe_figures, describe_model
+from edged_export.evaluation.answers import Answers, answers_by_threshold
+from edged_export.evaluation.evaluate import Evaluation
+from edged_export.evaluation.plots import data_url, plots
+from edged_export.evaluation.rows import Row
+from edged_export.evaluation.summary import describe_figures, describe_model, describe_training
 
-PICTURES_PER_GALLERY = 8
+# Of good parts and of defects each: those that are wrong at the model's threshold, and those nearest to being so.
+MAX_WRONG, MAX_NEARLY_WRONG = 40, 12
+PICTURE_SIDE = 900
+# A larger frame also gets a close-up, at the camera's resolution.
+CLOSE_UP_SIDE = 400
 
 
-def write_report(path: Path, evaluation: Evaluation, figures: dict[str, Any]) -> None:
-    _, scores, _ = evaluation.columns()
-    ranked = [evaluation.rows[index] for index in np.argsort(scores)]
-    defects = [row for row in ranked if row.part.defective]
-    galleries = {
-        "Worst mistakes: defects with the lowest scores": defects,
-        "Worst mistakes: good parts with the highest scores": [row for row in ranked[::-1] if not row.part.defective],
-        "Defects with the highest scores": defects[PICTURES_PER_GALLERY:][::-1],
-    }
+def write_report(path: Path, model: Path, evaluation: Evaluation, figures: dict[str, Any]) -> None:
+    answers = answers_by_threshold(evaluation, model, list(figures["caught_by_kind"]))
+    current = next(one for one in answers if one.is_current)
+    pictured = _worth_showing(evaluation, answers, current)
+    rows = [evaluation.rows[at] for at in pictured]
     environment = jinja2.Environment(loader=jinja2.PackageLoader("edged_export.evaluation", ""), autoescape=True)
+    manifest = evaluation.inspector.manifest
     page = environment.get_template("report.html").render(
         figures=figures,
-        summary=describe_model(evaluation.inspector.manifest, evaluation.graph) + describe_figures(figures),
+        today=date.today(),
+        stops=[_for_the_slider(one, pictured) for one in answers],
+        current=answers.index(current),
+        mistakes=zip(rows, ordered_map(lambda row: _pictures(evaluation, row), rows), strict=True),
+        summary=describe_model(manifest, evaluation.graph)
+        + describe_training(manifest, figures)
+        + describe_figures(figures),
         stacking=evaluation.record.get("stacking"),
-        plots={
-            "Scores and the threshold": _distributions(evaluation, figures["threshold"]),
-            "ROC and precision-recall curves": _curves(evaluation),
-            "Weights of the meta-learners": _weights(evaluation.record.get("stacking")),
-        },
-        galleries={
-            title: [(row, _picture(evaluation, row)) for row in rows[:PICTURES_PER_GALLERY]]
-            for title, rows in galleries.items()
-        },
+        plots=plots(evaluation),
     )
     with replacing(path) as partial:
         partial.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _distributions(evaluation: Evaluation, threshold: float) -> str | None:
-    rows = [row for row in evaluation.rows if row.score is not None]
-    if not rows:
-        return None
-    scores = np.array([row.score for row in rows])
-    defective = np.array([row.part.defective for row in rows])
-    figure = Figure((10, 3), layout="constrained")
-    axes = figure.subplots()
-    bins = np.histogram_bin_edges(scores, 60).tolist()
-    axes.hist(scores[~defective], bins, alpha=0.7, label="good")
-    axes.hist(scores[defective], bins, alpha=0.7, label="defective")
-    axes.axvline(threshold, color="black", linestyle="--", label="threshold")
-    axes.set(xlabel="score", ylabel="parts")
-    axes.legend()
-    return _plot(figure)
-
-
-def _curves(evaluation: Evaluation) -> str | None:
+def _worth_showing(evaluation: Evaluation, answers: list[Answers], current: Answers) -> list[int]:
+    """Row numbers: missed defects and then scrapped good parts, the worst first."""
     defective, scores, _ = evaluation.columns()
-    if defective.all() or not defective.any():
-        return None
-    labels, learners = learner_columns(evaluation.record)
-    curves = [(name, labels, values, {"linewidth": 0.9}) for name, values in learners.items()]
-    figure = Figure((10, 4), layout="constrained")
-    roc, recall = figure.subplots(1, 2)
-    for index, (name, truth, values, style) in enumerate([*curves, ("model", defective, scores, {"linewidth": 2.5})]):
-        line: dict[str, Any] = {**style, "linestyle": "--" if name.startswith("pca") else "-"}
-        line["color"] = "black" if name == "model" else f"C{index}"
-        roc.plot(*roc_curve(truth, values)[:2], label=name, **line)
-        recall.plot(*precision_recall_curve(truth, values)[1::-1], **line)
-    roc.set(xlabel="false-reject rate", ylabel="defects caught", title="ROC")
-    recall.set(xlabel="recall", ylabel="precision", title="Precision-recall")
-    figure.legend(loc="outside right center", fontsize=8)
-    return _plot(figure)
+    ever_wrong, shown = np.any([one.wrong for one in answers], axis=0), []
+    for label, worst_first in ((True, np.argsort(scores)), (False, np.argsort(-scores))):
+        own = worst_first[(ever_wrong & (defective == label))[worst_first]]
+        shown += [*own[current.wrong[own]][:MAX_WRONG], *own[~current.wrong[own]][:MAX_NEARLY_WRONG]]
+    return [int(at) for at in shown]
 
 
-def _weights(stacking: dict[str, Any] | None) -> str | None:
-    if not stacking:
-        return None
-    weights = np.array(list(stacking["weights"].values()))
-    figure = Figure((10, 2.4), layout="constrained")
-    axes = figure.subplots()
-    axes.imshow(weights, cmap="coolwarm", vmin=-1, vmax=1, aspect="auto")
-    axes.set_xticks(range(weights.shape[1]), stacking["inputs"], fontsize=9)
-    axes.set_yticks(range(len(weights)), list(stacking["weights"]))
-    for (row, column), weight in np.ndenumerate(weights):
-        axes.text(column, row, f"{weight:.2f}", ha="center", va="center")
-    return _plot(figure)
+def _for_the_slider(answers: Answers, pictured: list[int]) -> dict[str, Any]:
+    wrong, shown = int(answers.wrong.sum()), np.flatnonzero(answers.wrong[pictured]).tolist()
+    if not wrong:
+        count = "No verdict is wrong at this threshold."
+    else:
+        count = f"Wrong at this threshold: {wrong}." + (
+            f" The worst {len(shown)} are shown." if len(shown) < wrong else ""
+        )
+    return asdict(answers) | {"threshold": f"{answers.threshold:.5g}", "wrong": shown, "count": count}
 
 
-def _picture(evaluation: Evaluation, row: Row) -> str:
+def _pictures(evaluation: Evaluation, row: Row) -> list[str]:
+    """The frame with a box round the place that scored highest, and perhaps a close-up. No tint hides the part."""
     frame = row.part.read()
-    finding = evaluation.inspector.inspect(frame)
     # The final model has seen a cross-validated part, so its map is not the one behind the verdict.
-    heat, regions = (None, []) if evaluation.cross_validated else (finding.heat, finding.regions)
-    return _data_url("jpeg", encode(overlay(frame.pixels, heat, regions, longest=400), ".jpg"))
-
-
-def _plot(figure: Figure) -> str:
-    file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=110)
-    return _data_url("png", file.getvalue())
-
-
-def _data_url(kind: str, data: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+    heat = None if row.cross_validated else evaluation.inspector.inspect(frame).heat
+    regions = heat.regions()[:1] if heat else []
+    pictures = [overlay(frame.pixels, None, regions, longest=PICTURE_SIDE)]
+    for region in regions if max(frame.size) > PICTURE_SIDE else ():
+        left = max(0, region["x"] + (region["width"] - CLOSE_UP_SIDE) // 2)
+        top = max(0, region["y"] + (region["height"] - CLOSE_UP_SIDE) // 2)
+        pictures.append(overlay(frame.pixels[top : top + CLOSE_UP_SIDE, left : left + CLOSE_UP_SIDE], None, []))
+    return [data_url("jpeg", encode(picture, ".jpg")) for picture in pictures]

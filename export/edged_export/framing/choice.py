@@ -14,7 +14,7 @@ from edged.model.manifest import MAX_INPUT_SIDE, GeometrySpec, InputSpec
 from edged.model.pixels import Size, resize, size_of, size_with_area
 from edged.model.view import View
 from edged.parallel import ordered_map
-from edged_export.data.survey import Part
+from edged_export.data.survey import PartPicture
 from edged_export.framing import masks
 from edged_export.framing.lighting import learn_light
 from edged_export.framing.subject import Examples, Subject, find_subject
@@ -46,11 +46,11 @@ class InputShape:
     """Otherwise the model sees the frame as it comes, as in the papers."""
 
 
-def choose_view(parts: Sequence[Part], options: Options, shape: InputShape) -> View:
+def choose_view(parts: Sequence[PartPicture], options: Options, shape: InputShape) -> View:
     """It is learnt from the first good parts, so they must come in an order that is a fair sample."""
-    spec = _frame_spec(parts, options, shape)
+    spec = frame_spec(parts, options, grey=shape.grey)
     if shape.locate:
-        examples = _examples([part for part in parts if not part.defective], spec)
+        examples = read_examples([part for part in parts if not part.defective], spec)
         subject = find_subject(examples, View(spec), options.ignore)
     else:
         subject = Subject.as_it_comes(View(spec), options.ignore)
@@ -70,7 +70,7 @@ def choose_view(parts: Sequence[Part], options: Options, shape: InputShape) -> V
     return _with_light(View(spec, pictures), examples) if shape.locate else View(spec, pictures)
 
 
-def _frame_spec(parts: Sequence[Part], options: Options, shape: InputShape) -> InputSpec:
+def frame_spec(parts: Sequence[PartPicture], options: Options, *, grey: bool) -> InputSpec:
     """All but the input's size, which depends on what is found."""
     sizes = sorted((part.size for part in parts), key=lambda size: size[0] / size[1])
     width, height = sizes[len(sizes) // 2]
@@ -79,7 +79,7 @@ def _frame_spec(parts: Sequence[Part], options: Options, shape: InputShape) -> I
     return InputSpec(
         width=MIN_SIDE,
         height=MIN_SIDE,
-        channels=1 if shape.grey or all(part.grey for part in parts) else 3,
+        channels=1 if grey or all(part.grey for part in parts) else 3,
         bits=options.bits or max((part.bits for part in parts if part.bits), default=16),
         frame_size=(width, height),
         aspects=(sizes[0][0] / sizes[0][1], sizes[-1][0] / sizes[-1][1]),
@@ -89,18 +89,18 @@ def _frame_spec(parts: Sequence[Part], options: Options, shape: InputShape) -> I
     )
 
 
-def _examples(good: Sequence[Part], spec: InputSpec) -> Examples:
+def read_examples(good: Sequence[PartPicture], spec: InputSpec) -> Examples:
     whole = View(spec.model_copy(update={"roi": WHOLE_FRAME}))
 
-    def read(part: Part) -> Array:
+    def read(part: PartPicture) -> Array:
         with naming(part.picture.path):
             pixels = whole.searched_pixels(part.read())
         return resize(pixels, min(size_of(pixels), size_with_area(size_of(pixels), EXAMPLE_SIDE)))
 
     chosen = good[:EXAMPLES]
-    first = min(good, key=lambda part: (part.picture.split not in ("train", "unsplit"), part.picture.path))
+    first = min(good, key=lambda part: (part.picture.split not in ("train", "unsplit"), part.source.picture.path))
     pictures = list(progress(ordered_map(read, chosen), "Looking for the part", len(chosen)))
-    return Examples(pictures, read(first), first.picture.path)
+    return Examples(pictures, read(first), first.source.picture.path)
 
 
 def _input_size(window: Window, options: Options, shape: InputShape, *, located: bool) -> Size:
@@ -133,7 +133,7 @@ def _roi_shares(roi: tuple[int, int, int, int] | None, width: int, height: int) 
     return x / width, y / height, (x + w) / width, (y + h) / height
 
 
-def _geometry_spec(parts: Sequence[Part]) -> GeometrySpec | None:
+def _geometry_spec(parts: Sequence[PartPicture]) -> GeometrySpec | None:
     facts = [part.depth for part in parts if part.depth and part.depth.coverage]
     if not facts:
         return None

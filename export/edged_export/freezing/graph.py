@@ -59,7 +59,10 @@ class Graph:
 
     def length(self, rows: str) -> str:
         """The Euclidean length along the last axis. ONNX Runtime's ReduceL2 is not vectorised."""
-        return self("Sqrt", self("ReduceSum", self("Mul", rows, rows), [-1], keepdims=0))
+        return self("Sqrt", self.squared_length(rows))
+
+    def squared_length(self, rows: str) -> str:
+        return self("ReduceSum", self("Mul", rows, rows), [-1], keepdims=0)
 
     def inline(self, model: onnx.ModelProto, value: str) -> str:
         """Copies in a graph with one input and one output. Two copies of a graph share their weights."""

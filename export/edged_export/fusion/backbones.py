@@ -56,6 +56,17 @@ class Patches(_Normalised):
         return torch.cat(levels, 1).flatten(2)[0].T
 
 
+class JoinedPatches(nn.Module):
+    """The features of several networks side by side: [patches, channels]."""
+
+    def __init__(self, networks: list[Any], stride: int, *, shallow: bool = False) -> None:
+        super().__init__()
+        self.each = nn.ModuleList(Patches(network, stride, shallow=shallow) for network in networks)
+
+    def forward(self, picture: Tensor) -> Tensor:
+        return torch.cat([patches(picture) for patches in self.each], 1)
+
+
 def _halved(level: Tensor) -> Tensor:
     kernel = np.full((int(level.shape[1]), 1, 2, 2), 0.25, np.float32)
     return functional.conv2d(level, torch.tensor(kernel), stride=2, groups=len(kernel))

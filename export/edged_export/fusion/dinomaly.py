@@ -86,7 +86,8 @@ class Dinomaly:
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimiser, lambda step: min((step + 1) / WARM_UP, 0.55 + 0.45 * np.cos(np.pi * step / steps))
         )
-        fast_halves = torch.cpu._is_avx512_bf16_supported() if on_cpu else torch.cuda.is_bf16_supported()
+        cpu_has_halves = torch.cpu.get_capabilities().get("avx512_bf16", False)
+        fast_halves = cpu_has_halves if on_cpu else torch.cuda.is_bf16_supported()
         for step in progress(range(steps), "Training Dinomaly", steps):
             pictures = torch.randint(len(tiles), (CPU_BATCH if on_cpu else GPU_BATCH, 1))
             chosen = torch.rand(len(pictures), tiles.shape[1]).argsort(1)[:, : CPU_TOKENS if on_cpu else None]

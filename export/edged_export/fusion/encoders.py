@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -17,7 +17,7 @@ from edged.model.view import Sample, View, whole_seen
 from edged.parallel import ordered_map
 from edged_export.freezing.graph import Graph
 from edged_export.fusion.absence import freeze_detail
-from edged_export.fusion.backbones import Patches, Tokens
+from edged_export.fusion.backbones import JoinedPatches, Tokens
 from edged_export.fusion.dents import CELL
 from edged_export.fusion.networks import export, pretrained
 from edged_export.fusion.normals import fit_slope_gain, freeze_normals
@@ -51,13 +51,11 @@ class Encoder:
     def load(cls, view: View, preset: Preset, tiles: int, weights: Path | None) -> Self:
         spec = view.spec
         height, width = (max(32, round(side * preset.backbone_share / 16) * 16) for side in (spec.height, spec.width))
-        network = pretrained(preset.backbone, weights)
-        if not hasattr(network, "forward_intermediates") or network.pretrained_cfg.get("fixed_input_size"):
-            raise BadInput(f"--backbone {preset.backbone} does not give the features of its stages at any size")
+        networks = [_backbone(name, weights) for name in preset.backbones]
         example = 255 * torch.rand(1, 3, height, width)
-        backbones = dict.fromkeys(("colour", "shape"), export(Patches(network, preset.stride), example))
+        backbones = dict.fromkeys(("colour", "shape"), export(JoinedPatches(networks, preset.stride), example))
         if spec.geometry and preset.shallow_geometry:
-            backbones["shape"] = export(Patches(network, preset.stride, shallow=True), example)
+            backbones["shape"] = export(JoinedPatches(networks[:1], preset.stride, shallow=True), example)
         tokens, transformer = (round(spec.height / tiles / TOKEN), round(spec.width / tiles / TOKEN)), None
         if preset.auxiliary == "dinomaly":
             network = pretrained(preset.transformer, weights, img_size=tuple(TOKEN * count for count in tokens))
@@ -130,6 +128,13 @@ class Encoder:
         if size == (self.spec.height, self.spec.width):
             return picture
         return graph("Resize", picture, "", "", [1, 3, *size], mode="linear")
+
+
+def _backbone(name: str, weights: Path | None) -> Any:
+    network = pretrained(name, weights)
+    if not hasattr(network, "forward_intermediates") or network.pretrained_cfg.get("fixed_input_size"):
+        raise BadInput(f"--backbone {name} does not give the features of its stages at any size")
+    return network
 
 
 def _on_part(view: View, grid: tuple[int, int]) -> Array:

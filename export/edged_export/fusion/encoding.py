@@ -9,12 +9,12 @@ import numpy as np
 from edged.arrays import Array
 from edged.parallel import ordered_map
 from edged_export.data.samples import Samples, stack_outputs
-from edged_export.data.survey import Part
+from edged_export.data.survey import PartPicture
 from edged_export.framing.moves import nudged
 from edged_export.fusion.encoders import Encoder
 from edged_export.fusion.features import Features, of_rows
 from edged_export.fusion.presets import Preset
-from edged_export.fusion.spoiling import Spoilt
+from edged_export.fusion.synthetic_patches import SyntheticPatches
 from edged_export.options import Options
 from edged_export.progress import note, progress
 
@@ -29,13 +29,13 @@ NUDGED_SHARE, ALWAYS_NUDGED = 0.5, 40
 class Encoded:
     samples: Samples
     encoder: Encoder
-    parts: list[Part]
+    parts: list[PartPicture]
     features: Features
     """A row for each part, and then one for each nudged copy. `owner` is the row's index into `parts`."""
-    spoilt: Spoilt | None
+    synthetic: SyntheticPatches | None
 
     @classmethod
-    def of(cls, good: Sequence[Part], samples: Samples, preset: Preset, options: Options) -> Self:
+    def of(cls, good: Sequence[PartPicture], samples: Samples, preset: Preset, options: Options) -> Self:
         rng = np.random.default_rng(options.seed)
         encoder = Encoder.load(samples.view, preset, options.tiles, options.weights)
         first = good[: max(2, REDUCTION_PATCHES // (encoder.grid[0] * encoder.grid[1]))]
@@ -56,8 +56,8 @@ class Encoded:
 
         rows = progress(ordered_map(encode, range(len(owners))), "Encoding", len(owners))
         features = stack_outputs(rows, len(owners), np.float16) | {"owner": owners}
-        spoilt = Spoilt.make(samples, encoder, session, parts, options.seed) if preset.critic else None
-        return cls(samples, encoder, parts, features, spoilt)
+        synthetic = SyntheticPatches.make(samples, encoder, session, parts, options.seed) if preset.critic else None
+        return cls(samples, encoder, parts, features, synthetic)
 
     @property
     def nbytes(self) -> int:
@@ -67,7 +67,7 @@ class Encoded:
         return of_rows(self.features, np.flatnonzero(np.isin(self.features["owner"], parts)))
 
 
-def _within_memory(good: Sequence[Part], part_bytes: float) -> list[Part]:
+def _within_memory(good: Sequence[PartPicture], part_bytes: float) -> list[PartPicture]:
     room = max(10, min(MAX_PARTS, int(MAX_FEATURE_BYTES / part_bytes)))
     if len(good) <= room:
         return list(good)

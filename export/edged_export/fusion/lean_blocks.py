@@ -64,7 +64,7 @@ class _LeanBlock(nn.Module):
         width = len(self.widen.bias)
         large = width * int(maps.shape[2]) * int(maps.shape[3]) >= LARGE
         step = CHANNELS_AT_ONCE if large and not self.gated else width
-        terms = [maps] * self.block.has_skip
+        terms = [maps] if self.block.has_skip else []
         terms += [self._through(maps, slice(start, start + step)) for start in range(0, width, step)]
         return sum(terms[1:], terms[0])
 

@@ -11,7 +11,7 @@ from edged_export.fusion.bank import Bank
 from edged_export.fusion.features import Features, join, some_patches
 from edged_export.fusion.perceptrons import Perceptron, fit_critic, freeze_critic
 from edged_export.fusion.presets import Preset
-from edged_export.fusion.spoiling import Spoilt
+from edged_export.fusion.synthetic_patches import SyntheticPatches
 
 # A point's usual distance counts the overall one as this many patches, and is divided out to this power.
 PRIOR_PATCHES, LOCAL_POWER = 5, 0.75
@@ -30,11 +30,12 @@ class Memory:
         cls,
         good: Features,
         modalities: tuple[str, ...],
-        spoilt: Spoilt | None,
+        synthetic: SyntheticPatches | None,
         preset: Preset,
         rng: np.random.Generator,
     ) -> Self:
-        modalities = ("place",) * ("place" in good) + modalities
+        if "place" in good:
+            modalities = ("place", *modalities)
         features = join(good, modalities)
         widths = [good[name].shape[2] for name in modalities]
         strongest = np.concatenate([np.arange(width) < max(2, preset.search_share * width) for width in widths])
@@ -42,11 +43,11 @@ class Memory:
         bank = Bank.fit(
             features, good["owner"], size, np.flatnonzero(strongest), preset.neighbours, rng, rounded=preset.whiten
         )
-        if spoilt is None:
+        if synthetic is None:
             return cls(modalities, bank)
-        visible = spoilt.colour_changed | ("shape" in modalities)
+        visible = synthetic.colour_changed | ("shape" in modalities)
         normal = bank.explain(*some_patches(features, good["owner"], rng))
-        defects = bank.explain(join(spoilt.features, modalities)[visible], spoilt.owners[visible])
+        defects = bank.explain(join(synthetic.features, modalities)[visible], synthetic.owners[visible])
         usual = _usual_distances(*normal, len(bank.points))
         for residuals, found in (normal, defects):
             residuals /= usual[found].mean(1, keepdims=True) ** LOCAL_POWER

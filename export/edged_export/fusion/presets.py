@@ -1,7 +1,8 @@
-"""Fusion's presets: two sets of settings for one implementation."""
+"""Fusion's presets: sets of settings for one implementation."""
 
 from dataclasses import dataclass, replace
 
+from edged.model.thresholds import HEAVIER_TAIL
 from edged_export.framing.choice import InputShape
 from edged_export.options import Options
 
@@ -13,7 +14,8 @@ class Preset:
     square: bool
     locate: bool
     """Find the part, and undo changes of light."""
-    backbone: str
+    backbones: tuple[str, ...]
+    """Their features are joined, patch by patch."""
     backbone_share: float
     """The backbone sees the input at this share of its size."""
     stride: int
@@ -37,9 +39,20 @@ class Preset:
     bounded_rule: bool
     """TC-MAF's rule and its cross-modal branch. Otherwise the strongest evidence counts, from more branches."""
     shallow_geometry: bool = False
-    """Normals leave the backbone a stage before colour does."""
+    """Normals pass through the first backbone alone, and leave it a stage before colour does."""
+    tail_heaviness: float = HEAVIER_TAIL
+    """Of the scores of good parts. It keeps the false-reject rate true on nine public sets."""
     transformer: str = "vit_small_patch14_reg4_dinov2.lvd142m"
     steps: int = 1000
+
+    @property
+    def learns(self) -> bool:
+        """Defects and reviewed frames may change its scores. TC-MAF as published only learns their names."""
+        return not self.bounded_rule
+
+    @property
+    def weights(self) -> list[str]:
+        return [*self.backbones, self.transformer] if self.auxiliary == "dinomaly" else list(self.backbones)
 
     @property
     def input_shape(self) -> InputShape:
@@ -51,7 +64,7 @@ PRESETS = {
         side=448,
         square=True,
         locate=False,
-        backbone="wide_resnet50_2.tv_in1k",
+        backbones=("wide_resnet50_2.tv_in1k",),
         backbone_share=288 / 448,
         stride=8,
         colour_width=384,
@@ -71,7 +84,7 @@ PRESETS = {
         side=384,
         square=False,
         locate=True,
-        backbone="mobilenetv3_large_100.ra_in1k",
+        backbones=("mobilenetv3_large_100.ra_in1k",),
         backbone_share=1,
         stride=16,
         colour_width=126,
@@ -89,6 +102,16 @@ PRESETS = {
         shallow_geometry=True,
     ),
 }
+# Networks that were trained apart make different mistakes. Each alone, or a larger picture, gains nothing.
+PRESETS["thorough"] = replace(
+    PRESETS["line"],
+    side=416,
+    backbones=(*PRESETS["line"].backbones, "efficientnet_b0.ra_in1k", "resnet18.tv_in1k"),
+    colour_width=190,
+    max_bank=4096,
+    folds=6,
+    tail_heaviness=0.95,
+)
 
 
 def choose_preset(options: Options) -> Preset:
@@ -96,7 +119,7 @@ def choose_preset(options: Options) -> Preset:
     auxiliary = options.auxiliary or preset.auxiliary
     return replace(
         preset,
-        backbone=options.backbone or preset.backbone,
+        backbones=(options.backbone,) if options.backbone else preset.backbones,
         auxiliary=auxiliary,
         steps=options.steps or preset.steps,
         max_bank=preset.max_bank * options.tiles,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from edged.model.session import Session
 from edged.model.view import View
 from edged.parallel import cores, ordered_map
 from edged_export.data.samples import Samples, stack_outputs
-from edged_export.data.survey import Part
+from edged_export.data.survey import PartPicture
 from edged_export.freezing.graph import Graph
 from edged_export.fusion.absence import Absence
 from edged_export.fusion.branches import Branch, CrossModal, Gaussian, Residual
@@ -26,9 +27,9 @@ from edged_export.fusion.memory import Memory
 from edged_export.fusion.networks import torch_threads
 from edged_export.fusion.presets import Preset
 from edged_export.fusion.rule import Maps, scores
-from edged_export.fusion.spoiling import Spoilt
 from edged_export.fusion.spots import Spots
 from edged_export.fusion.strongest_rule import StrongestRule
+from edged_export.fusion.synthetic_patches import SyntheticPatches
 from edged_export.fusion.whole_picture import WholePicture
 from edged_export.misfiled import find_misfiled
 from edged_export.options import Options
@@ -37,6 +38,8 @@ from edged_export.progress import progress
 # For all the fits that run at once, and what each takes beside the features.
 MAX_FITTING_BYTES, FIT_BYTES = 1_700_000_000, 250_000_000
 HELD_OUT_SHARE = 0.15
+# The features that teaching needs.
+KEPT = ("colour", "shape", "visible")
 
 Paths = dict[GraphName, list[Branch]]
 
@@ -46,24 +49,44 @@ class Product:
     samples: Samples
     encoder: Encoder
     paths: Paths
-    good: list[Part]
+    good: list[PartPicture]
     """Fitted or calibrated on."""
-    calibrated_on: list[Part]
-    held_out: dict[GraphName, Maps]
-    """For `calibrated_on`, each from branches that never saw it."""
-    suspects: list[Part]
+    mapped: list[PartPicture]
+    """Those that calibrate, and the reviewed ones."""
+    unseen_maps: dict[GraphName, Maps]
+    """For `mapped`, each from branches that never saw it."""
+    features: Features
+    """For `mapped`."""
+    suspects: list[PartPicture]
     """Filed as good, and left out because they look defective."""
 
-    def freeze_maps(self, graph: Graph, path: GraphName) -> dict[str, str]:
-        geometry = path == "main" and self.encoder.spec.geometry is not None
-        return _freeze_branches(graph, self.paths[path], self.encoder.freeze(graph, geometry=geometry))
+    @property
+    def calibrating(self) -> Array:
+        """Marks those of `mapped` that set the threshold."""
+        return _may_calibrate(self.mapped)
 
-    def maps(self, path: GraphName, parts: Sequence[Part]) -> Maps:
-        features = stack_outputs(self.samples.map(self.encoder.session(), parts, "Mapping"), len(parts))
+    @cached_property
+    def held_out(self) -> dict[GraphName, Maps]:
+        """The maps of the calibrating parts."""
+        return {path: of_rows(maps, self.calibrating) for path, maps in self.unseen_maps.items()}
+
+    def modalities(self, path: GraphName) -> tuple[str, ...]:
+        return ("colour", "shape") if path == "main" and self.encoder.spec.geometry else ("colour",)
+
+    def freeze_features(self, graph: Graph, path: GraphName) -> dict[str, str]:
+        return self.encoder.freeze(graph, geometry="shape" in self.modalities(path))
+
+    def freeze_maps(self, graph: Graph, path: GraphName, features: dict[str, str]) -> dict[str, str]:
+        return _freeze_branches(graph, self.paths[path], features)
+
+    def encode(self, parts: Sequence[PartPicture]) -> Features:
+        return stack_outputs(self.samples.map(self.encoder.session(), parts, "Mapping"), len(parts))
+
+    def maps(self, path: GraphName, features: Features) -> Maps:
         return _map_features({path: self.paths[path]}, features)[path]
 
 
-def fit_product(good: Sequence[Part], view: View, preset: Preset, options: Options) -> Product:
+def fit_product(good: Sequence[PartPicture], view: View, preset: Preset, options: Options) -> Product:
     # Sums round differently on more threads, and the model must not depend on the machine's size.
     with threadpool_limits(1, "blas"), torch_threads(1):
         torch.manual_seed(options.seed)
@@ -78,12 +101,12 @@ class _Fitting:
     def __init__(self, encoded: Encoded, preset: Preset, seed: int) -> None:
         self._encoded, self._preset, self._seed = encoded, preset, seed
         self._folds = _calibration_folds(encoded.parts, preset)
-        self._calibrating = np.concatenate(self._folds)
+        self._mapped = np.concatenate(self._folds)
         self._last_fold: Paths = {}
         self._held_out: dict[frozenset[int], dict[GraphName, Maps]] = {}
 
     def cross_fit(self, left_out: Array) -> dict[GraphName, Maps]:
-        """The maps of the calibrating parts, each from branches fitted on the other folds, less those `left_out`."""
+        """The maps of the parts in the folds, each from branches fitted on the other folds, less those `left_out`."""
         if (key := frozenset(left_out.tolist())) not in self._held_out:
             self._held_out[key] = self._cross_fit(left_out)
         return self._held_out[key]
@@ -103,50 +126,61 @@ class _Fitting:
         }
 
     def misfiled(self) -> Array:
-        encoder = self._encoded.encoder
+        encoder, ordinary = self._encoded.encoder, _may_calibrate(self._encoded.parts)[self._mapped]
+        calibrating = self._mapped[ordinary]
 
         def scores_without(left_out: Array) -> Array:
-            maps = self.cross_fit(self._calibrating[left_out])["main"]
+            maps = of_rows(self.cross_fit(calibrating[left_out])["main"], ordinary)
             return scores(StrongestRule.fit([maps], encoder.grid, encoder.on_part), maps)
 
-        return np.asarray(self._calibrating[find_misfiled(scores_without, len(self._calibrating))])
+        return np.asarray(calibrating[find_misfiled(scores_without, len(calibrating))])
 
-    def product(self, strays: Array) -> Product:
-        """The `strays` enter neither the branches nor the calibration."""
-        encoded, held_out = self._encoded, self.cross_fit(strays)
+    def product(self, misfiled: Array) -> Product:
+        """The `misfiled` enter neither the branches nor the calibration."""
+        encoded, held_out = self._encoded, self.cross_fit(misfiled)
         # With one fold, the branches that were calibrated are the ones that ship.
-        paths = self._fit(strays, len(self._folds)) if len(self._folds) > 1 else self._last_fold
+        paths = self._fit(misfiled, len(self._folds)) if len(self._folds) > 1 else self._last_fold
         one_part = {name: values[0].astype(np.float32) for name, values in encoded.features.items()}
         for memory in (branch for path in paths.values() for branch in path if isinstance(branch, Memory)):
             memory.bank.require_parity(join(one_part, memory.modalities))
-        kept = ~np.isin(self._calibrating, strays)
+        kept = ~np.isin(self._mapped, misfiled)
         return Product(
             encoded.samples,
             encoded.encoder,
             paths,
             good=encoded.parts,
-            calibrated_on=[encoded.parts[at] for at in self._calibrating[kept]],
-            held_out={path: of_rows(maps, kept) for path, maps in held_out.items()},
-            suspects=[encoded.parts[at] for at in strays],
+            mapped=[encoded.parts[at] for at in self._mapped[kept]],
+            unseen_maps={path: of_rows(maps, kept) for path, maps in held_out.items()},
+            features={name: values[self._mapped[kept]] for name, values in encoded.features.items() if name in KEPT},
+            suspects=[encoded.parts[at] for at in misfiled],
         )
 
     def _fit(self, left_out: Array, number: int) -> Paths:
         encoded = self._encoded
         parts = np.setdiff1d(np.arange(len(encoded.parts)), left_out)
-        spoilt, rng = encoded.spoilt and encoded.spoilt.of_parts(parts), np.random.default_rng([self._seed, number])
-        return _fit_paths(encoded.with_copies(parts), spoilt, encoded.encoder, self._preset, rng)
+        synthetic, rng = (
+            encoded.synthetic and encoded.synthetic.of_parts(parts),
+            np.random.default_rng([self._seed, number]),
+        )
+        return _fit_paths(encoded.with_copies(parts), synthetic, encoded.encoder, self._preset, rng)
 
 
-def _calibration_folds(good: Sequence[Part], preset: Preset) -> list[Array]:
-    # Reviewed parts were picked out for their odd scores, so they are always fitted and never calibrate.
-    ordinary = np.flatnonzero([part.picture.split != "reviewed" for part in good])
-    if preset.folds > 1:
-        return np.array_split(ordinary, min(preset.folds, len(ordinary)))
-    return [ordinary[: max(2, round(HELD_OUT_SHARE * len(ordinary)))]]
+def _may_calibrate(good: Sequence[PartPicture]) -> Array:
+    """Reviewed parts were picked out for their odd scores."""
+    return np.array([part.picture.split != "reviewed" for part in good])
+
+
+def _calibration_folds(good: Sequence[PartPicture], preset: Preset) -> list[Array]:
+    ordinary, reviewed = np.flatnonzero(_may_calibrate(good)), np.flatnonzero(~_may_calibrate(good))
+    if preset.folds == 1:
+        return [ordinary[: max(2, round(HELD_OUT_SHARE * len(ordinary)))]]
+    # Reviewed parts are dealt out too, so that teaching sees what a new part like them would score.
+    folds = np.array_split(ordinary, min(preset.folds, len(ordinary)))
+    return [np.append(fold, reviewed[number :: len(folds)]) for number, fold in enumerate(folds)]
 
 
 def _fit_paths(
-    good: Features, spoilt: Spoilt | None, encoder: Encoder, preset: Preset, rng: np.random.Generator
+    good: Features, synthetic: SyntheticPatches | None, encoder: Encoder, preset: Preset, rng: np.random.Generator
 ) -> Paths:
     auxiliary: Branch
     match preset.auxiliary:
@@ -161,10 +195,10 @@ def _fit_paths(
     if not preset.bounded_rule:
         light.append(WholePicture.fit(good, encoder.grid, encoder.on_part))
         light.append(Absence.fit(good) if encoder.spec.locator else Spots.fit(good))
-    colour = [Memory.fit(good, ("colour",), spoilt, preset, rng), *light]
+    colour = [Memory.fit(good, ("colour",), synthetic, preset, rng), *light]
     if "shape" not in good:
         return {"main": colour}
-    joint = Memory.fit(good, ("colour", "shape"), spoilt, preset, rng)
+    joint = Memory.fit(good, ("colour", "shape"), synthetic, preset, rng)
     on_geometry = CrossModal.fit(good, rng) if preset.bounded_rule else Dents.fit(good, rng)
     return {"main": [joint, *light, on_geometry], "colour_only": colour}
 

@@ -7,26 +7,26 @@ import numpy as np
 
 from edged.errors import BadInput
 from edged_export.data.layouts import FUSION_MIN_GOOD
-from edged_export.data.survey import Part
+from edged_export.data.survey import PartPicture
 from edged_export.options import Options
 
 # A plain folder with defects and this many good parts keeps one in six of them back, to measure on.
-MIN_GOOD_TO_SPARE, SPARE_ONE_IN = 60, 6
+MIN_GOOD_TO_SPARE = 60
+TAUGHT_SPLITS = ("train", "unsplit", "reviewed")
 
 
 @dataclass(frozen=True)
 class Selection:
-    good: list[Part]
+    good: list[PartPicture]
     """Reviewed parts first, then the rest shuffled, so that any prefix is a fair sample."""
-    known_defects: list[Part]
-    """Marked by an operator. They never enter the bank; they inform the threshold."""
+    defects: list[PartPicture]
+    """To be taught. They never enter the bank."""
 
 
-def select(parts: Sequence[Part], options: Options) -> Selection:
+def select(parts: Sequence[PartPicture], options: Options) -> Selection:
     good = [part for part in parts if not part.defective and part.picture.split in ("train", "unsplit")]
     if len(good) >= MIN_GOOD_TO_SPARE and any(part.defective and part.picture.split == "unsplit" for part in parts):
-        # By content, so that the same parts stay out when the model is trained again with more.
-        good = [part for part in good if int(part.colour_digest, 16) % SPARE_ONE_IN]
+        good = [part for part in good if not part.may_be_spared]
     if len(good) < (needed := options.shots or FUSION_MIN_GOOD):
         raise BadInput(f"fusion needs at least {needed} good pictures to train on, all different; found {len(good)}")
     good.sort(key=lambda part: part.colour_digest)  # so that file names change nothing
@@ -34,5 +34,5 @@ def select(parts: Sequence[Part], options: Options) -> Selection:
     reviewed = [part for part in parts if part.picture.split == "reviewed"]
     return Selection(
         [part for part in reviewed if not part.defective] + good,
-        [part for part in reviewed if part.defective],
+        [part for part in parts if part.defective and part.picture.split in TAUGHT_SPLITS],
     )

@@ -10,17 +10,17 @@ DEFECTS_PER_TILE = 7
 DETAIL_CELLS = 48
 
 
-def spoil(
+def with_defects(
     sample: Sample, grid: tuple[int, int], tiles: int, slope: float, rng: np.random.Generator
 ) -> tuple[Sample, dict[str, Array]]:
-    """A spoilt copy, and how much each patch changed in each of its ports.
+    """A copy with defects, and how much each patch changed in each of its ports.
 
     `slope` is the product's typical change of height from one pixel to the next.
     """
     ports: list[str] = [name for name in ("pixels", "geometry") if name in sample]
-    spoilt = sample | {name: sample[name].astype(np.float32) for name in ports}
+    synthetic = sample | {name: sample[name].astype(np.float32) for name in ports}
     choices = [ports] if len(ports) == 1 else [["pixels"], ["geometry"], ports]
-    grey = _channel_mean(spoilt["pixels"])
+    grey = _channel_mean(synthetic["pixels"])
     places = _places(grey, 2 * DEFECTS_PER_TILE * tiles**2, rng)
     for centre, elsewhere in zip(places[::2], places[1::2], strict=True):
         radius, scratch = np.exp(rng.uniform(np.log(3), np.log(36))), rng.random() < 1 / 3
@@ -36,7 +36,7 @@ def spoil(
             )
             turn[:, 2] += (turn[:, :2] @ (centre - elsewhere) if kind == "foreign" else rng.normal(0, 5, 2)) - low
         for name in shows_in:
-            target = np.atleast_3d(spoilt[name])[window]
+            target = np.atleast_3d(synthetic[name])[window]
             if name == "geometry" and kind != "bent":
                 soft = cv2.GaussianBlur(mask, (0, 0), 0.5 if scratch else radius * 0.2)
                 target += (
@@ -54,12 +54,12 @@ def spoil(
             else:
                 filling = _tinted(target, kind == "rough", rng)
             target += mask[..., None] * (filling - target)
-    spoilt["pixels"] = spoilt["pixels"].round().astype(np.uint8)
-    difference = cv2.absdiff(spoilt["pixels"], sample["pixels"]).astype(np.float32)
+    synthetic["pixels"] = synthetic["pixels"].round().astype(np.uint8)
+    difference = cv2.absdiff(synthetic["pixels"], sample["pixels"]).astype(np.float32)
     changes = {"pixels": _channel_mean(difference) / (cv2.blur(grey, (15, 15)) + 20)}
     if "geometry" in sample:
-        changes["geometry"] = 0.1 * np.minimum(np.abs(spoilt["geometry"] - sample["geometry"]) / (3 * slope), 3)
-    return spoilt, {
+        changes["geometry"] = 0.1 * np.minimum(np.abs(synthetic["geometry"] - sample["geometry"]) / (3 * slope), 3)
+    return synthetic, {
         name: cv2.resize(change, grid[::-1], interpolation=cv2.INTER_AREA).ravel() for name, change in changes.items()
     }
 

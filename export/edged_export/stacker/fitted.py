@@ -10,9 +10,10 @@ from edged_export.freezing.graph import Graph
 from edged_export.stacker.features import BRANCHES, Scaling, freeze_features
 from edged_export.stacker.frozen_learners import freeze_learner
 from edged_export.stacker.learners import Estimator, Platt, raw_score
+from edged_export.stacker.naming import Naming
 from edged_export.stacker.novelty import Novelty
 from edged_export.stacker.presets import Preset
-from edged_export.stacker.search import Candidate, Folds, Table
+from edged_export.stacker.search import NOVELTY, Candidate, Folds, Learner, Table
 from edged_export.stacker.stacking import PROBABILITY_LIMIT, RawScores, Stack
 
 
@@ -34,15 +35,15 @@ class FittedStacker:
 
     def raw_scores(self, features: dict[str, Array]) -> RawScores:
         """Through the libraries' own predictions: what the graph must agree with."""
-        raw: dict[Candidate | None, Array] = {
+        raw: dict[Learner, Array] = {
             candidate: raw_score(learner, self.scalings[candidate.branch](features[candidate.branch]))
             for candidate, learner in self.learners.items()
         }
         if self.novelty:
-            raw[None] = self.novelty(features["cells"])
+            raw[NOVELTY] = self.novelty(features["cells"])
         return raw.__getitem__
 
-    def freeze(self, spec: InputSpec, preset: Preset) -> bytes:
+    def freeze(self, spec: InputSpec, preset: Preset, naming: Naming) -> bytes:
         graph, stack = Graph(), self.stack
         features = freeze_features(graph, spec, preset)
         scaled = {branch: self.scalings[branch].freeze(graph, features[branch]) for branch in BRANCHES}
@@ -54,7 +55,7 @@ class FittedStacker:
             )
             for chosen in stack.chosen
         ]
-        outputs = {}
+        outputs, heat = {}, None
         if self.novelty and stack.novelty:
             novelty, heat = self.novelty.freeze(graph, features["cells"])
             inputs.append(_calibrated(graph, stack.novelty, graph.to_double(graph("Gather", novelty, [0], axis=1))))
@@ -68,7 +69,7 @@ class FittedStacker:
             room = graph("Mul", graph("Exp", graph("Neg", excess)), (1 - stack.threshold) * PROBABILITY_LIMIT)
             score = graph("Where", graph("Greater", excess, 0.0), graph("Max", score, graph("Sub", 1.0, room)), score)
         outputs |= {BRANCH + name: value for name, value in zip(stack.input_names, inputs, strict=True)}
-        return graph.serialise({"score": score, **outputs})
+        return graph.serialise({"score": score, **outputs, **naming.freeze(graph, features["cells"], heat)})
 
 
 def _calibrated(graph: Graph, platt: Platt, raw: str) -> str:

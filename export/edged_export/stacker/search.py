@@ -7,7 +7,7 @@ leaving out 2 then 1), so each set is fitted once.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Final, Literal, Self
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -80,6 +80,11 @@ class Candidate:
         return fit_learner(self.kind, self.settings, rows, defective, trees, seed)
 
 
+NOVELTY: Final = "novelty"
+"""The one learner that is no candidate: it is fitted on good parts alone, and has no settings to search."""
+Learner = Candidate | Literal["novelty"]
+
+
 def grid(branch: str, kind: str) -> list[Candidate]:
     return [Candidate(branch, kind, index) for index in range(len(BASE_GRIDS[kind]))]
 
@@ -92,19 +97,19 @@ class Search:
             delayed(_score_branch)(branch, table.features[branch], table.defective, table.rows(folds), trees, seed)
             for folds, branch in jobs
         )
-        self._scores: dict[Folds, dict[Candidate | None, Array]] = {folds: {} for folds in training_sets}
+        self._scores: dict[Folds, dict[Learner, Array]] = {folds: {} for folds in training_sets}
         for (folds, _), scores in zip(jobs, progress(results, "Searching learners", len(jobs)), strict=True):
             self._scores[folds].update(scores.items())
         if "cells" in table.features:
             for folds in training_sets:
-                self._scores[folds][None] = self._score_novelty(folds)
+                self._scores[folds][NOVELTY] = self._score_novelty(folds)
 
-    def scores(self, candidate: Candidate | None, trained_on: Folds, fold: int) -> Array:
-        """Raw scores of one fold's rows. The candidate `None` is the novelty learner."""
+    def scores(self, candidate: Learner, trained_on: Folds, fold: int) -> Array:
+        """Raw scores of one fold's rows."""
         assert fold not in trained_on
         return np.asarray(self._scores[trained_on][candidate][self.table.fold == fold])
 
-    def out_of_fold(self, candidate: Candidate | None, folds: Folds) -> Array:
+    def out_of_fold(self, candidate: Learner, folds: Folds) -> Array:
         """For `table.rows(folds)`: each row's score from a fit on the other folds among them."""
         fold_of_row = self.table.fold[self.table.rows(folds)]
         parts = [self.scores(candidate, folds - {fold}, fold) for fold in sorted(folds)]

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
 from edged.arrays import Array
+from edged.model.thresholds import for_false_reject
 from edged_export import thresholds
 from edged_export.stacker.features import BRANCHES
 from edged_export.stacker.learners import (
@@ -18,7 +19,7 @@ from edged_export.stacker.learners import (
     raw_score,
     sigmoid,
 )
-from edged_export.stacker.search import Candidate, Folds, Search, grid
+from edged_export.stacker.search import NOVELTY, Candidate, Folds, Learner, Search, grid
 
 LEARNERS_PER_BRANCH = 2
 META_TREES, JITTER = 40, 2e-3
@@ -29,7 +30,7 @@ NOVELTY_MARGIN = 1.25
 # Probabilities stop short of 0 and 1, which leaves room to fail a novel part above any threshold.
 PROBABILITY_LIMIT = 1 - 1e-4
 
-RawScores = Callable[[Candidate | None], Array]
+RawScores = Callable[[Learner], Array]
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,13 @@ class Stack:
 
     @property
     def input_names(self) -> list[str]:
-        return [candidate.name for candidate in self.chosen] + ["novelty"] * (self.novelty is not None)
+        names = [candidate.name for candidate in self.chosen]
+        return [*names, NOVELTY] if self.novelty else names
 
     def meta_inputs(self, raw: RawScores) -> Array:
         columns = [self.calibrations[candidate](raw(candidate)) for candidate in self.chosen]
         if self.novelty:
-            columns.append(self.novelty(raw(None)[:, 0]))
+            columns.append(self.novelty(raw(NOVELTY)[:, 0]))
         return np.stack(columns, axis=1).astype(np.float32)
 
     def probability(self, meta: str, inputs: Array) -> Array:
@@ -61,7 +63,7 @@ class Stack:
         probability = self.probability(self.meta, self.meta_inputs(raw) if inputs is None else inputs)
         if self.novelty_limits is None:
             return probability
-        excess = (raw(None) - self.novelty_limits).max(1)
+        excess = (raw(NOVELTY) - self.novelty_limits).max(1)
         guarded = 1 - (1 - self.threshold) * PROBABILITY_LIMIT * np.exp(-excess)
         return np.where(excess > 0, np.maximum(probability, guarded), probability)
 
@@ -70,7 +72,7 @@ def stack_by_validation(search: Search, train: Folds, validation: int, seed: int
     """The paper's procedure. Also returns the scores of the validation fold's good parts."""
     defective = search.table.defective[search.table.fold == validation]
 
-    def raw(candidate: Candidate | None) -> Array:
+    def raw(candidate: Learner) -> Array:
         return search.scores(candidate, train, validation)
 
     stack = _fit_stack(search, train, raw, defective, seed)
@@ -85,7 +87,7 @@ def stack_by_cross_validation(search: Search, train: Folds, rate: float, seed: i
     rows = search.table.rows(train)
     defective, fold = search.table.defective[rows], search.table.fold[rows]
 
-    def raw(candidate: Candidate | None) -> Array:
+    def raw(candidate: Learner) -> Array:
         return search.out_of_fold(candidate, train)
 
     stack = _fit_stack(search, train, raw, defective, seed)
@@ -95,16 +97,18 @@ def stack_by_cross_validation(search: Search, train: Folds, rate: float, seed: i
         others = replace(stack, metas=_fit_metas(inputs[~held_out], defective[~held_out], seed))
         for meta in scores:
             scores[meta][held_out] = others.probability(meta, inputs[held_out])
-    meta = max(scores, key=lambda m: roc_auc_score(defective, scores[m]) + META_MARGIN * (m == stack.meta))
+    merits = {meta: roc_auc_score(defective, own) for meta, own in scores.items()}
+    merits[stack.meta] += META_MARGIN
+    meta = max(merits, key=merits.__getitem__)
     good = scores[meta][~defective]
-    return replace(stack, meta=meta, threshold=thresholds.for_false_reject(good, rate)), good
+    return replace(stack, meta=meta, threshold=for_false_reject(good, rate)), good
 
 
 def _fit_stack(search: Search, train: Folds, ranking: RawScores, ranking_labels: Array, seed: int) -> Stack:
     """Tunes, calibrates and stacks on `train`, out of fold. `ranking` picks the best of each branch."""
     defective = search.table.defective[search.table.rows(train)]
 
-    def raw(candidate: Candidate | None) -> Array:
+    def raw(candidate: Learner) -> Array:
         return search.out_of_fold(candidate, train)
 
     def merit(candidate: Candidate) -> tuple[float, float]:
@@ -118,11 +122,13 @@ def _fit_stack(search: Search, train: Folds, ranking: RawScores, ranking_labels:
     ]
     calibrations = {candidate: Platt.fit(raw(candidate), defective) for candidate in tuned}
     ranked = sorted(tuned, key=merit, reverse=True)
-    chosen = [c for branch in BRANCHES for c in [c for c in ranked if c.branch == branch][:LEARNERS_PER_BRANCH]]
+    chosen: list[Candidate] = []
+    for branch in BRANCHES:
+        chosen += [candidate for candidate in ranked if candidate.branch == branch][:LEARNERS_PER_BRANCH]
     stack = Stack(calibrations, chosen, None, None, {})
     if "cells" in search.table.features:
-        limits = np.quantile(raw(None)[~defective], 0.995, axis=0, method="higher") + np.log(NOVELTY_MARGIN)
-        stack = replace(stack, novelty=Platt.fit(raw(None)[:, 0], defective), novelty_limits=limits)
+        limits = np.quantile(raw(NOVELTY)[~defective], 0.995, axis=0, method="higher") + np.log(NOVELTY_MARGIN)
+        stack = replace(stack, novelty=Platt.fit(raw(NOVELTY)[:, 0], defective), novelty_limits=limits)
     return replace(stack, metas=_fit_metas(stack.meta_inputs(raw), defective, seed))
 
 

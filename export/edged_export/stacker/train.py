@@ -12,21 +12,24 @@ from threadpoolctl import threadpool_limits
 from edged.arrays import Array
 from edged.errors import BadInput
 from edged.model.inspector import BRANCH
+from edged.model.kinds import KINDS, likeliest_kind
+from edged.model.moving import GoodScores
 from edged.model.session import Session
 from edged.model.view import View
 from edged_export import thresholds
 from edged_export.data.layouts import STACKER_MIN_DEFECTIVE, STACKER_MIN_GOOD
 from edged_export.data.samples import Samples, stack_outputs
 from edged_export.data.screening import Screening
-from edged_export.data.strays import name_suspects
-from edged_export.data.survey import Part
+from edged_export.data.survey import PartPicture
+from edged_export.data.unfit import name_suspects
 from edged_export.freezing.graph import Graph
 from edged_export.freezing.model_file import FrozenGraph, Trained, require_parity
 from edged_export.options import Options
 from edged_export.stacker.features import BRANCHES, freeze_features
 from edged_export.stacker.fitted import FittedStacker
+from edged_export.stacker.naming import Naming
 from edged_export.stacker.presets import PRESETS, Preset
-from edged_export.stacker.search import Folds, Search, Table
+from edged_export.stacker.search import NOVELTY, Folds, Search, Table
 from edged_export.stacker.stacking import Stack, stack_by_cross_validation, stack_by_validation
 
 FOLDS = frozenset(range(5))
@@ -36,13 +39,13 @@ PARITY_TOLERANCE = 1e-4
 FLAW_SCORE = 1.0
 
 
-def train(products: Sequence[Sequence[Part]], view: View, screening: Screening, options: Options) -> Trained:
+def train(products: Sequence[Sequence[PartPicture]], view: View, screening: Screening, options: Options) -> Trained:
     """Several products are pooled into one model."""
     return fit(products, view, screening, options)[0]
 
 
 def fit(
-    products: Sequence[Sequence[Part]], view: View, screening: Screening, options: Options
+    products: Sequence[Sequence[PartPicture]], view: View, screening: Screening, options: Options
 ) -> tuple[Trained, FittedStacker]:
     preset = PRESETS[options.preset]
     products = [sorted(one, key=lambda part: part.digest) for one in products]  # so that file names change nothing
@@ -53,12 +56,10 @@ def fit(
     table, suspects = _tabulate(products, samples, preset, options.seed), []
     if preset.novelty:
         with threadpool_limits(1):
-            stray = table.misfiled(FOLDS)
-        suspects = [part for part, left_out in zip(parts, stray, strict=True) if left_out]
-        parts, table = (
-            [part for part, left_out in zip(parts, stray, strict=True) if not left_out],
-            table.of_rows(~stray),
-        )
+            is_misfiled = table.misfiled(FOLDS)
+        suspects = [part for part, left_out in zip(parts, is_misfiled, strict=True) if left_out]
+        parts = [part for part, left_out in zip(parts, is_misfiled, strict=True) if not left_out]
+        table = table.of_rows(~is_misfiled)
         name_suspects(suspects)
         samples.forget(suspects)
     train_folds = FOLDS if preset.cross_validated else PAPER_TRAIN
@@ -72,25 +73,36 @@ def fit(
             stack, good = choose(FOLDS)
             tests = [(choose(FOLDS - {fold})[0], FOLDS - {fold}, fold) for fold in sorted(FOLDS)]
             rule = f"{options.false_reject:.2%} false rejects among cross-fitted good parts"
-            peaks = np.exp(search.out_of_fold(None, FOLDS)[~table.defective, 0])
+            peaks = np.exp(search.out_of_fold(NOVELTY, FOLDS)[~table.defective, 0])
         else:
             stack, good = stack_by_validation(search, PAPER_TRAIN, PAPER_VALIDATION, options.seed)
-            tests, rule, peaks = (
-                [(stack, PAPER_TRAIN, PAPER_TEST)],
-                "the best F1 on the validation share",
-                None,
-            )
+            tests = [(stack, PAPER_TRAIN, PAPER_TEST)]
+            rule, peaks = "the best F1 on the validation share", None
         fitted = FittedStacker.fit(stack, table, train_folds, preset.trees, options.seed)
+        used = [part for part, fold in zip(parts, table.fold, strict=True) if fold in train_folds | {PAPER_VALIDATION}]
+        naming, kinds, held_out_kinds = Naming.fit(used, samples, preset, fitted.novelty)
 
-    onnx = fitted.freeze(samples.view.spec, preset)
-    frozen = _check_parity(fitted, table, list(samples.map(Session(onnx), parts, "Checking the graph")))
+    onnx = fitted.freeze(samples.view.spec, preset, naming)
+    outputs = list(samples.map(Session(onnx), parts, "Checking the graph"))
+    frozen = _check_parity(fitted, table, outputs)
+    # The graph's own name is a fair one for a part that the namer did not see.
+    named = {
+        part.digest: likeliest_kind(one[KINDS], kinds) if kinds else None
+        for part, one in zip(parts, outputs, strict=True)
+    } | held_out_kinds
+    calibration = thresholds.calibration(stack.threshold, rule, good, peaks, FLAW_SCORE)
+    sources = {part.digest: part.source.digest for part in parts}
+    held_out = [
+        row | {"kind": named[row["digest"]], "digest": sources[row["digest"]]}
+        for row in _held_out(search, tests, parts, screening)
+    ]
     trained = Trained(
         samples,
-        {"main": FrozenGraph(onnx, thresholds.calibration(stack.threshold, rule, good, peaks, FLAW_SCORE))},
-        used=suspects
-        + [part for part, fold in zip(parts, table.fold, strict=True) if preset.cross_validated or fold != PAPER_TEST],
+        {"main": FrozenGraph(onnx, calibration, GoodScores(scores=good.tolist(), by="rank"))},
+        used=suspects + used,
         probes=[parts[frozen.argmin()], parts[frozen.argmax()]],
-        record={"held_out": _held_out(search, tests, parts, screening), "stacking": _describe(stack)},
+        record={"held_out": held_out, "stacking": _describe(stack)},
+        kinds=kinds,
     )
     return trained, fitted
 
@@ -113,12 +125,13 @@ def _check_parity(fitted: FittedStacker, table: Table, outputs: list[dict[str, A
     return scores
 
 
-def _tabulate(products: Sequence[Sequence[Part]], samples: Samples, preset: Preset, seed: int) -> Table:
+def _tabulate(products: Sequence[Sequence[PartPicture]], samples: Samples, preset: Preset, seed: int) -> Table:
     """Features come from the nodes that will ship."""
     parts = [part for product in products for part in product]
     graph = Graph()
     values = freeze_features(graph, samples.view.spec, preset)
-    session = Session(graph.serialise({name: values[name] for name in BRANCHES + ("cells",) * preset.novelty}))
+    wanted = [*BRANCHES, "cells"] if preset.novelty else BRANCHES
+    session = Session(graph.serialise({name: values[name] for name in wanted}))
     features = stack_outputs(samples.map(session, parts, "Scattering"), len(parts))
     features |= {branch: features[branch][:, 0] for branch in BRANCHES}
     defective = np.array([part.defective for part in parts])
@@ -130,7 +143,7 @@ def _tabulate(products: Sequence[Sequence[Part]], samples: Samples, preset: Pres
 
 
 def _held_out(
-    search: Search, tests: list[tuple[Stack, Folds, int]], parts: Sequence[Part], screening: Screening
+    search: Search, tests: list[tuple[Stack, Folds, int]], parts: Sequence[PartPicture], screening: Screening
 ) -> list[dict[str, Any]]:
     """For each test part, what a stacker that never saw it made of it, learner by learner."""
     rows = []
@@ -138,7 +151,7 @@ def _held_out(
         raw = partial(search.scores, trained_on=trained_on, fold=fold)
         learners = {candidate.name: platt(raw(candidate)) for candidate, platt in stack.calibrations.items()}
         if stack.novelty:
-            learners["novelty"] = stack.novelty(raw(None)[:, 0])
+            learners["novelty"] = stack.novelty(raw(NOVELTY)[:, 0])
         learners |= {f"meta/{meta}": stack.probability(meta, stack.meta_inputs(raw)) for meta in stack.metas}
         for at, (row, score) in enumerate(zip(search.table.rows([fold]), stack.score(raw), strict=True)):
             if parts[row].digest in screening.flaws:

@@ -1,0 +1,1 @@
+"""MQTT: verdicts, state and conditions go out; triggers and commands come in. docs/mqtt.md has the topics."""

@@ -1,0 +1,1 @@
+"""Production totals for people: spans of time, and what each station made in them."""

@@ -1,0 +1,1 @@
+"""What the daemon keeps in its `state_dir`. docs/architecture.md lists the formats."""

@@ -1,0 +1,116 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from edged.codes import Code
+from edged.pictures.frame import Frame
+from edged.sources.presence import Presence
+from edged.sources.shot import Shot
+from tests.rig.parts import SIDE, cap
+
+WIDTH, HEIGHT, RADIUS = 200, 160, 40
+
+
+def draw(belt, shape, x):
+    if shape == "round":
+        cv2.circle(belt, (x, HEIGHT // 2), RADIUS, 180, -1)
+    elif shape == "box":
+        cv2.rectangle(belt, (x - RADIUS, 50), (x + RADIUS, 110), 180, -1)
+    else:
+        cv2.line(belt, (x - 24, HEIGHT // 2), (x + 24, HEIGHT // 2), 180, 7)
+        for end in (x - 24, x + 24):
+            cv2.circle(belt, (end, HEIGHT // 2), 16, 180, -1)
+    cv2.circle(belt, (x, HEIGHT // 2), 1 if shape == "dumbbell" else 10, 130, -1)
+    return belt
+
+
+def shots_of_row(shape, gaps, *, told):
+    """Each shot's time is where the frame's centre was on the belt. Also gives the parts' places."""
+    places = (WIDTH + 140 + np.cumsum([0, *(2 * RADIUS + gap for gap in gaps)])).tolist()
+    belt, rng = np.full((HEIGHT, places[-1] + WIDTH + 100), 50, np.uint8), np.random.default_rng(0)
+    for x in places:
+        draw(belt, shape, x)
+    presence, shots = Presence(20, 0.01), []
+    if told:
+        presence.shapes.expect(draw(np.zeros((HEIGHT, WIDTH), np.uint8), shape, WIDTH // 2))
+    for x in range(0, belt.shape[1] - WIDTH, 10):
+        pixels = (belt[:, x : x + WIDTH] + rng.normal(0, 2, (HEIGHT, WIDTH))).astype(np.uint8)
+        shots += presence.observe(Shot(Frame(pixels), x + WIDTH / 2))
+    return shots, places
+
+
+@pytest.mark.parametrize(
+    ("shape", "gaps", "told"),
+    [("round", [0] * 9, False), ("round", [3] * 3, True), ("round", [6] * 3, True), ("dumbbell", [250, 40], True)],
+)
+def test_parts_that_can_be_told_apart_get_a_frame_each(shape, gaps, told):
+    shots, places = shots_of_row(shape, gaps, told=told)
+    assert [shot.frame and shot.captured for shot in shots] == pytest.approx(places, abs=10)
+
+
+@pytest.mark.parametrize(("shape", "gaps"), [("box", [0] * 9), ("box", [0]), ("dumbbell", [3] * 3)])
+def test_parts_that_cannot_be_told_apart_are_each_refused(shape, gaps):
+    shots, places = shots_of_row(shape, gaps, told=True)
+    assert [shot.problem and shot.problem.code for shot in shots] == [Code.PARTS_TOUCH] * len(places)
+
+
+def belt_frames(starts, speed, length, pause_at=None):
+    rng = np.random.default_rng(0)
+    belt = np.full((100, length + 160), 50.0)
+    for start in starts:
+        belt[30:70, start : start + 40] = 180
+    for x in range(0, length, speed):
+        for _ in range(30 if pause_at is not None and 0 <= x - pause_at < speed else 1):
+            yield x, (belt[:, x : x + 160] * (1 + x / length / 5) + rng.normal(0, 3, (100, 160))).astype(np.uint8)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.integers(60, 300), max_size=4), st.integers(3, 24), st.none() | st.integers(0, 600), st.booleans())
+def test_presence_gives_each_part_once_near_the_centre(gaps, speed, pause_at, sideways):
+    starts = (130 + np.cumsum(gaps)).astype(int).tolist()
+    presence = Presence(20, 0.01)
+    frames = belt_frames(starts, speed, max(starts, default=0) + 100, pause_at)
+    found = [
+        best.captured
+        for x, pixels in frames
+        for best in presence.observe(Shot(Frame(pixels.T.copy() if sideways else pixels), x))
+    ]
+    assert found == pytest.approx([start - 60 for start in starts], abs=speed / 2 + 3 if pause_at is None else 62)
+
+
+def test_presence_recovers_from_a_part_in_view_at_the_start():
+    presence = Presence(20, 0.01)
+    found = [
+        best.captured
+        for x, pixels in belt_frames([60, 400, 600], 8, 700)
+        for best in presence.observe(Shot(Frame(pixels), x))
+    ]
+    assert found[-2:] == pytest.approx([340, 540], abs=7) and len(found) <= 3
+
+
+def test_a_part_that_is_never_whole_is_not_inspected():
+    presence, found = Presence(20, 0.01), []
+    for x, pixels in belt_frames([200], 8, 300):
+        found += presence.observe(Shot(Frame(np.vstack([pixels[50:], pixels[:25], pixels[:25]])), x))
+    assert [shot.problem.reason for shot in found] == ["frame never showed the whole part"]
+
+
+@pytest.mark.parametrize("place", range(30, 100, 10))
+def test_a_part_in_view_at_the_start_gets_one_frame_at_most(place):
+    presence = Presence(20, 0.01)
+    belt = np.hstack([cap(1, "stain"), np.full((SIDE, 2 * SIDE, 3), 48, np.uint8)])
+    belt = np.hstack([belt[:, -60:], belt])
+    frames = (Frame(belt[:, x : x + SIDE]) for x in range(place, 2 * SIDE, 12))
+    assert sum(len(presence.observe(Shot(frame, 0))) for frame in frames) <= 1
+
+
+@pytest.mark.parametrize(("first", "count"), [(first, count) for first in range(16, 40, 3) for count in (2, 12)])
+def test_frames_that_change_their_shape_for_a_moment_give_no_part_a_second_frame(first, count):
+    gap = np.full((SIDE, SIDE + 48, 3), 48, np.uint8)
+    belt, presence, found = np.hstack([gap, cap(1), gap, cap(2), gap]), Presence(20, 0.01), []
+    for number, x in enumerate(range(0, belt.shape[1] - SIDE, 12)):
+        width = 2 * SIDE if first <= number < first + count else SIDE
+        found += presence.observe(Shot(Frame(cv2.resize(belt[:, x : x + SIDE], (width, SIDE))), x))
+    assert [shot.captured for shot in found] == pytest.approx([SIDE + 48, 3 * SIDE + 96], abs=24)
