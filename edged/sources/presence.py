@@ -2,10 +2,12 @@
 
 What differs from the empty belt is a blob. Blobs are followed from frame to frame, and each gives
 its best frame once: when it has passed the centre, come to rest in view, or gone. Parts that
-touch are told apart at the necks between them.
+touch are told apart at the necks between them. A run of lost frames that may have hidden a part is itself a part
+that cannot be inspected.
 """
 
 import math
+from collections import deque
 from dataclasses import dataclass, field
 
 import cv2
@@ -29,6 +31,10 @@ ADAPTATION = 0.05
 ROW_LENGTH = 0.6
 # Blobs of the first frames count as one part, unless they turn out to be a row of this length.
 START_FRAMES, START_ROW = 8, 2
+# Until parts have shown their speed, this many lost frames may hide one.
+HIDING_FRAMES = 3
+REMEMBERED_CROSSINGS = 20
+LOST_FRAMES = "frames were lost, and a part may have passed unseen"
 TOUCHING = Refusal(Code.PARTS_TOUCH, "parts touch each other, and cannot be told apart")
 
 
@@ -50,10 +56,28 @@ class _Track:
     """How far the belt has moved while this blob has reached from edge to edge."""
     parts: int = 1
     refused: int = 0
+    frames_in_view: int = 1
+    lost: int = 0
+    """How many frames the camera has lost since this was last seen."""
+    near_loss: bool = False
+    """It was in view just before or just after lost frames."""
+
+    @property
+    def steps(self) -> int:
+        """How many frames ago it was last seen."""
+        return self.missing + self.lost + 1
+
+    @property
+    def has_gone(self) -> bool:
+        return self.missing > MISSING_FRAMES
+
+    @property
+    def has_crossed(self) -> bool:
+        return bool(np.hypot(*(self.blob.centre - self.origin)) > CROSSED)
 
     def gaps(self, blobs: list[MovingBlob]) -> list[float]:
         """How far each blob is from where this part should be now."""
-        expected = self.blob.centre + self.velocity * (self.missing + 1)
+        expected = self.blob.centre + self.velocity * self.steps
         return [float(np.hypot(*(blob.centre - expected))) for blob in blobs]
 
 
@@ -66,12 +90,19 @@ class Presence:
         self._tracks: list[_Track] = []
         self._last_picture: Array | None = None
         self._frames, self._start_is_settled = 0, False
+        self._lost, self._loss_is_reported = 0, True
+        self._crossings: deque[int] = deque(maxlen=REMEMBERED_CROSSINGS)
+        """For how many frames each of the last parts was in view."""
         self.shapes = Shapes()
 
     def observe(self, shot: Shot) -> list[Shot]:
         """The best frames of the parts that this frame settles."""
         if shot.frame is None:
+            self._note_lost_frame()
             return []
+        lost, self._lost = self._lost, 0
+        hiding = min(self._crossings) - 1 if self._crossings else HIDING_FRAMES
+        found = self._report_loss(shot) if lost >= hiding else []
         picture = self._thumbnail(shot.frame.pixels)
         blobs, moving = self._blobs(picture), self._differs_from_last(picture)
         # The surest matches first, so that a part that has left does not claim the one behind it.
@@ -79,16 +110,29 @@ class Presence:
             self._follow(track, blobs)
         self._frames += 1
         starting = self._frames <= START_FRAMES
-        self._tracks += [_Track(blob, np.zeros(2), blob.centre, starting) for blob in blobs]
-        found = []
+        self._tracks += [_Track(blob, np.zeros(2), blob.centre, starting, near_loss=lost > 0) for blob in blobs]
         for track in self._tracks:
             is_row = moving and not track.missing and track.blob.spans(track.blob.centre - track.origin)
             shots = self._follow_row(track, shot) if is_row else self._decide(track, shot)
             if shots and track.from_start and track.row < START_ROW:
                 shots, self._start_is_settled = [] if self._start_is_settled else shots[:1], True
             found += shots
-        self._tracks = [track for track in self._tracks if track.missing <= MISSING_FRAMES]
+            if track.has_gone and track.has_crossed:
+                self._crossings.append(track.frames_in_view)
+        self._tracks = [track for track in self._tracks if not track.has_gone]
         return found
+
+    def _note_lost_frame(self) -> None:
+        if self._belt is None:
+            return  # many streams start with frames that cannot be decoded
+        self._lost, self._loss_is_reported = self._lost + 1, False
+        for track in self._tracks:
+            track.lost, track.near_loss = track.lost + 1, True
+
+    def _report_loss(self, shot: Shot) -> list[Shot]:
+        """Once for each run of lost frames."""
+        was_reported, self._loss_is_reported = self._loss_is_reported, True
+        return [] if was_reported else [bad_frame(shot.captured, LOST_FRAMES)]
 
     def _thumbnail(self, pixels: Array) -> Array:
         height, width = pixels.shape[:2]
@@ -141,15 +185,19 @@ class Presence:
         gaps = track.gaps(blobs)
         # Until its speed is known, a part may have gone a long way.
         reach = max(0.6 * track.blob.box.max(), 0.1) if track.velocity.any() or track.resting else MAX_STEP
+        if not track.done:  # while a part comes in, its centre moves at only half of the belt's speed
+            reach += track.lost * float(np.hypot(*track.velocity))
         if not gaps or min(gaps) > reach:
             track.missing += 1
             return
         blob = blobs.pop(int(np.argmin(gaps)))
-        track.velocity = (blob.centre - track.blob.centre) / (track.missing + 1)
+        track.velocity = (blob.centre - track.blob.centre) / track.steps
         track.resting = track.resting + 1 if np.hypot(*track.velocity) < AT_REST else 0
-        if 0 < (grown := float((blob.box - track.blob.box).max())) < MAX_STEP and len(track.growth) < THUMBNAIL:
+        grown = float((blob.box - track.blob.box).max())
+        if 0 < grown < MAX_STEP and len(track.growth) < THUMBNAIL and not track.lost:
             track.growth.append(grown)
-        track.blob, track.missing = blob, 0
+        track.frames_in_view += track.steps
+        track.blob, track.missing, track.lost = blob, 0, 0
 
     def _follow_row(self, track: _Track, shot: Shot) -> list[Shot]:
         """It may yet be one long part. Otherwise each part's length of it is a part that cannot be inspected."""
@@ -175,9 +223,9 @@ class Presence:
         if track.best and (not seen or at_rest or distance > track.best_distance + PASSED):
             best, track.best, track.done = track.best, None, True
             return [best] if track.parts == 1 else [Shot(None, shot.captured, TOUCHING)] * track.parts
-        if track.missing > MISSING_FRAMES and np.hypot(*(track.blob.centre - track.origin)) > CROSSED:
+        if track.has_gone and track.has_crossed:
             return [bad_frame(shot.captured, "frame never showed the whole part")]
-        return []
+        return self._report_loss(shot) if track.has_gone and track.near_loss else []
 
 
 def _rim(picture: Array) -> Array:

@@ -1,5 +1,7 @@
 import signal
+import subprocess
 import time
+from itertools import islice
 
 import numpy as np
 import psutil
@@ -7,6 +9,7 @@ import pytest
 
 from edged.pictures.reading import read_pixels
 from edged.pictures.writing import write_picture
+from edged.sources.readers.gstreamer import BUFFER, HEADER, read_pipeline
 from tests.rig.cameras import SNOW, RtspCamera, capture_processes, mjpeg_camera, replay_pipeline, write_video
 from tests.rig.parts import SIDE, cap, scanned_cap
 from tests.rig.processes import Daemon, edged, fetch, score, wait_for
@@ -26,6 +29,21 @@ def test_gstreamer_hands_over_padded_rows_exactly(tmp_path, pixels):
     pipeline += f" ! rawvideoparse width=101 height={SIDE} format={name.lower().replace('_', '-')}"
     (frame,) = captured(tmp_path, pipeline, count=1)
     assert frame.dtype == pixels.dtype and np.array_equal(frame, pixels)
+
+
+def test_a_frame_that_a_gstreamer_decoder_marks_as_corrupted_is_refused(tmp_path):
+    recording = tmp_path / "frames.gdp"
+    making = "videotestsrc num-buffers=5 ! video/x-raw,format=GRAY8 ! gdppay crc-header=false"
+    subprocess.run(["gst-launch-1.0", "-q", *making.split(), "!", "filesink", f"location={recording}"], check=True)
+    data, position, frames = bytearray(recording.read_bytes()), 0, []
+    while position < len(data):
+        kind, length, *_ = HEADER.unpack_from(data, position)
+        frames += [position] if kind == BUFFER else []
+        position += HEADER.size + length
+    data[frames[2] + 42] |= 1  # GST_BUFFER_FLAG_CORRUPTED, in the upper byte of the flags
+    recording.write_bytes(data)
+    shots = filter(None, read_pipeline(f"filesrc location={recording} ! gdpdepay"))
+    assert [shot.problem is None for shot in islice(shots, 5)] == [True, True, False, True, True]
 
 
 @pytest.mark.parametrize(

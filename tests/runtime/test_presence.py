@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from edged.codes import Code
 from edged.pictures.frame import Frame
 from edged.sources.presence import Presence
-from edged.sources.shot import Shot
+from edged.sources.shot import Shot, bad_frame
 from tests.rig.parts import SIDE, cap
 
 WIDTH, HEIGHT, RADIUS = 200, 160, 40
@@ -78,6 +78,32 @@ def test_presence_gives_each_part_once_near_the_centre(gaps, speed, pause_at, si
         for best in presence.observe(Shot(Frame(pixels.T.copy() if sideways else pixels), x))
     ]
     assert found == pytest.approx([start - 60 for start in starts], abs=speed / 2 + 3 if pause_at is None else 62)
+
+
+def with_lost_frames(starts, speed, first, count):
+    presence, found = Presence(20, 0.01), []
+    for number, (x, pixels) in enumerate(belt_frames(starts, speed, 1100)):
+        found += presence.observe(
+            bad_frame(x, "damaged") if first <= number < first + count else Shot(Frame(pixels), x)
+        )
+    return found
+
+
+@settings(max_examples=60)
+@given(st.integers(10, 30), st.integers(330, 640), st.integers(1, 24))
+def test_lost_frames_hide_no_part_and_have_none_judged_twice(speed, lost_from, count):
+    found = with_lost_frames([200, 560], speed, lost_from // speed, count)
+    second = [shot for shot in found if shot.captured > 300]
+    judged = [shot for shot in second if shot.frame]
+    assert 1 <= len(second) <= 2 and len(judged) <= 1
+    if count * speed < 50:  # the part is whole in view for 120 pixels of the belt
+        assert len(judged) == len(second) == 1
+
+
+@pytest.mark.parametrize(("count", "verdicts"), [(1, 0), (8, 0), (25, 1)])
+def test_an_empty_belt_gets_a_verdict_only_for_a_loss_that_could_hide_a_part(count, verdicts):
+    _, *others = with_lost_frames([200], 10, 50, count)
+    assert [shot.problem.code for shot in others] == [Code.BAD_FRAME] * verdicts
 
 
 def test_presence_recovers_from_a_part_in_view_at_the_start():

@@ -20,20 +20,22 @@ import numpy as np
 from edged import MAX_PIXELS
 from edged.errors import BadInput
 from edged.pictures.frame import Frame
-from edged.sources.shot import CameraError, Shot, StreamClock
+from edged.sources.shot import CameraError, Shot, StreamClock, bad_frame
 
 PACKAGES = "gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad"
 FORMATS = {"BGR": ("u1", 3), "GRAY8": ("u1", 1), "GRAY16_LE": ("<u2", 1)}
 # Payload type and length, then the buffer's time, duration, offset and end offset.
 HEADER = struct.Struct(">4xHI4Q20x")
-BUFFER, CAPS = 1, 2
+# An event's type is 64 more than GStreamer's number for it. A gap event stands for a frame that was dropped.
+BUFFER, CAPS, GAP = 1, 2, 64 + 40966
 NO_TIME = 2**64 - 1
 MAX_PAYLOAD = 4 * MAX_PIXELS
 
 
 @dataclass(frozen=True)
 class Buffer:
-    frame: Frame
+    frame: Frame | None
+    """None for one that the pipeline dropped."""
     stamp: float | None
     number: int | None
 
@@ -45,6 +47,7 @@ def read_pipeline(pipeline: str) -> Iterator[Shot | None]:
     # Files play at their own pace. A camera must never be slowed, or its frames would queue up unseen.
     paced = re.match(r"(multi)?filesrc|videotestsrc(?!.*is-live=(true|1))", pipeline, re.I) is not None
     pipeline = re.sub(r"!\s*appsink[^!]*$", "", pipeline)
+    pipeline += " ! identity drop-buffer-flags=corrupted"
     pipeline += (
         f" ! videoconvert ! video/x-raw,format={{{','.join(FORMATS)}}} ! gdppay ! fdsink fd={writing} sync={paced}"
     )
@@ -67,6 +70,9 @@ def read_pipeline(pipeline: str) -> Iterator[Shot | None]:
     with os.fdopen(reading, "rb") as stream:
         for buffer in parse_stream(stream):
             captured = time.monotonic()
+            if buffer.frame is None:
+                yield bad_frame(captured, "frame damaged or lost in the pipeline")
+                continue
             if console.live and buffer.stamp is not None:
                 # A source that counts from zero uses the camera's clock; the others use the pipeline's.
                 clock = clock or StreamClock(console.started if buffer.stamp else None)
@@ -86,6 +92,8 @@ def parse_stream(stream: BinaryIO) -> Iterator[Buffer]:
             return
         if kind == CAPS:
             caps = payload[:4096].decode(errors="replace")
+        elif kind == GAP:
+            yield Buffer(None, None, None)
         elif kind == BUFFER:
             counted = offset_end == offset + 1
             yield Buffer(_frame(caps, payload), None if stamp == NO_TIME else stamp / 1e9, offset if counted else None)
