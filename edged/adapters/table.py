@@ -1,7 +1,7 @@
 """Every adapter, in the order in which they hear of a verdict and take a new configuration."""
 
 from edged.adapters.adapter import Adapter
-from edged.adapters.evidence import EvidenceAdapter
+from edged.adapters.evidence.adapter import EvidenceAdapter
 from edged.adapters.metrics import MetricsAdapter
 from edged.adapters.modbus.adapter import ModbusAdapter
 from edged.adapters.mqtt.adapter import MqttAdapter

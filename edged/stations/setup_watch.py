@@ -7,6 +7,7 @@ from statistics import median
 from edged.model.finding import Finding
 from edged.model.locating.placement import Pose, turn_between
 from edged.model.manifest import InputSpec
+from edged.stations.complaint import Complaint
 
 # The median of this many parts decides, so that no odd part does.
 WINDOW = 15
@@ -22,8 +23,7 @@ class SetupWatch:
         self._spec = spec
         self._poses: deque[Pose] = deque(maxlen=WINDOW)
         self._brightness: deque[float] = deque(maxlen=WINDOW)
-        self.complaints: dict[str, str | None] = {"camera_moved": None, "light_changed": None}
-        self.complaints_now = dict(self.complaints)
+        self.complaints: dict[str, Complaint | None] = {"camera_moved": None, "light_changed": None}
         self._told: dict[str, float] = {}
 
     def observe(self, finding: Finding) -> None:
@@ -36,15 +36,15 @@ class SetupWatch:
             if len(self._brightness) == WINDOW:
                 self._update("light_changed", *self._light())
 
-    def _update(self, condition: str, excess: float, complaint: str) -> None:
-        """`excess` is 1 at the limit. A complaint is renewed only for a clear change, since each is published."""
+    def _update(self, condition: str, excess: float, text: str) -> None:
+        """`excess` is 1 at the limit. A complaint is published anew only for a clear change."""
+        raised = self.complaints[condition]
         if excess < CLEARED_AT:
             self.complaints[condition] = None
-        elif excess > 1 and (
-            self.complaints[condition] is None or abs(excess / self._told[condition] - 1) > RENEWED_AT
-        ):
-            self.complaints[condition], self._told[condition] = complaint, excess
-        self.complaints_now[condition] = self.complaints[condition] and complaint
+        elif excess > 1 and (raised is None or abs(excess / self._told[condition] - 1) > RENEWED_AT):
+            self.complaints[condition], self._told[condition] = Complaint.new(text), excess
+        elif raised:
+            self.complaints[condition] = raised._replace(now=text)
 
     def _movement(self) -> tuple[float, str]:
         assert self._spec.locator

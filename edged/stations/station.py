@@ -68,7 +68,7 @@ class Station:
 
     @property
     def details_now(self) -> dict[str, str | None]:
-        return self._trends.complaints_now()
+        return self._trends.complaints(now=True)
 
     @property
     def recipe(self) -> Recipe:

@@ -9,6 +9,7 @@ from edged.codes import Code
 from edged.config.schema import StationConfig
 from edged.model.finding import Finding
 from edged.model.manifest import Manifest
+from edged.stations.complaint import Complaint
 from edged.stations.setup_watch import SetupWatch
 
 RATE_WINDOW = 200
@@ -24,22 +25,19 @@ class Tally:
         self._recent = deque([False] * window, window)
         self._count = self._seen = 0
         self._cause: str | None = None
-        self.complaint: str | None = None
-        """As it stood when it was raised."""
+        self.complaint: Complaint | None = None
 
     def observe(self, shown: bool, cause: str | None) -> None:
         self._count += shown - self._recent[0]
         self._recent.append(shown)
         self._seen += 1
         self._cause = cause if shown else self._cause
-        if self.complaint is None and self._count >= self._raise_at:
-            self.complaint = self._describe()
-        elif self._count <= self._clear_at:
+        if self.complaint and self._count <= self._clear_at:
             self.complaint = None
-
-    @property
-    def complaint_now(self) -> str | None:
-        return self.complaint and self._describe()
+        elif self.complaint:
+            self.complaint = self.complaint._replace(now=self._describe())
+        elif self._count >= self._raise_at:
+            self.complaint = Complaint.new(self._describe())
 
     def _describe(self) -> str:
         count = f"{self._count} of the last {min(self._seen, len(self._recent))} {self._what}"
@@ -66,11 +64,8 @@ class ViewTrends:
             self._far.observe(abs(self._drifts[-1]) > 1, None)
         self._setup.observe(finding)
 
-    def complaints(self) -> dict[str, str | None]:
+    def complaints(self) -> dict[str, Complaint | None]:
         return {"drift": self._far.complaint, **self._setup.complaints}
-
-    def complaints_now(self) -> dict[str, str | None]:
-        return {"drift": self._far.complaint_now, **self._setup.complaints_now}
 
     def drift(self) -> float:
         return median(self._drifts) if self._drifts else 0.0
@@ -110,23 +105,20 @@ class Trends:
             trends.observe(finding.of_view(view))
         return self.complaints()
 
-    def complaints(self) -> dict[str, str | None]:
-        """These change seldom, since each change is published."""
-        of_views = self._joined({view: trends.complaints() for view, trends in self._views.items()})
-        return {name: tally.complaint for name, tally in self._tallies.items()} | of_views
+    def complaints(self, *, now: bool = False) -> dict[str, str | None]:
+        """As they were published or, with `now`, with their figures as they stand after the last part."""
 
-    def complaints_now(self) -> dict[str, str | None]:
-        """The same complaints, with their figures as they stand after the last part."""
-        of_views = self._joined({view: trends.complaints_now() for view, trends in self._views.items()})
-        return {name: tally.complaint_now for name, tally in self._tallies.items()} | of_views
+        def text(complaint: Complaint | None) -> str | None:
+            if complaint is None:
+                return None
+            return complaint.now if now else complaint.published
 
-    def _joined(self, by_view: Mapping[str, Mapping[str, str | None]]) -> dict[str, str | None]:
-        joined: dict[str, str | None] = {}
-        for view, complaints in by_view.items():
-            for name, text in complaints.items():
-                own = f"{text} (view {view})" if text and len(by_view) > 1 else text
-                joined[name] = joined.get(name) or own
-        return joined
+        texts = {name: text(tally.complaint) for name, tally in self._tallies.items()}
+        for view, trends in self._views.items():
+            for name, complaint in trends.complaints().items():
+                own = f"{text(complaint)} (view {view})" if complaint and len(self._views) > 1 else text(complaint)
+                texts[name] = texts.get(name) or own
+        return texts
 
     def drift(self) -> float:
         return max((trends.drift() for trends in self._views.values()), key=abs)

@@ -188,7 +188,7 @@ def test_a_lasting_change_is_told_with_how_far_and_loose_parts_raise_nothing(sce
         for pixels in pictures:
             (crop,), _ = view.look(Frame(pixels))
             watch.observe(Finding("pass", pose=crop.cut.placement.pose, brightness=crop.brightness))
-        return {name: text for name, text in watch.complaints.items() if text}
+        return {name: complaint.published for name, complaint in watch.complaints.items() if complaint}
 
     watch, still = SetupWatch(scene.spec), [in_fixture(seed) for seed in range(50, 50 + WINDOW)]
     moved = [Move(15 / FRAME[0], 0, 0, mirrored_edge=False).apply(pixels) for pixels in still]

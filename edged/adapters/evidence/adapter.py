@@ -9,20 +9,18 @@ import json
 import logging
 import math
 import time
-from collections import Counter, deque
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
 
 from edged.adapters.adapter import Adapter, LineAccess
+from edged.adapters.evidence.queue import EvidenceQueue, Item
 from edged.background import BlockingWork
 from edged.errors import BadInput
 from edged.model.finding import MAIN_VIEW
-from edged.model.heat import Heat
 from edged.parallel import cores
-from edged.pictures.frame import Frame
 from edged.stations.interface import LOSS_SHOWN_S
 from edged.storage.changes import Entry
 from edged.storage.cursor import Cursor
@@ -31,33 +29,10 @@ from edged.storage.evidence_writer import EvidenceWriter
 from edged.storage.journal import DISK_ERRORS, STALLED_S
 from edged.verdict import DISAGREEMENTS, Comparison, Verdict
 
-# Past the first of each pair, folders wait. Past the second, pictures are dropped and records left in the journal.
-BEHIND_BYTES, MAX_BYTES = 32_000_000, 256_000_000
-BEHIND_RECORDS, MAX_RECORDS = 100, 5000
 # Compressing a frame takes ten times as long as writing it. It is left out when models take this share of the cores.
 HIGH_LOAD, LOAD_WINDOW_S = 0.25, 0.25
 IDLE_S, FINISH_S, DROP_SHOWN_S = 0.5, 8.0, 60.0
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class _Item:
-    entry: int
-    verdict: dict[str, Any]
-    is_reject: bool
-    """The journal holds it until it has its record."""
-    frames: Mapping[str, Frame] = field(default_factory=dict)
-    maps: Mapping[str, Heat | None] = field(default_factory=dict)
-    shadow: dict[str, object] | None = None
-
-    @classmethod
-    def of(cls, entry: int, verdict: Verdict, *, is_reject: bool) -> Self:
-        maps = {view: verdict.finding.of_view(view).heat for view in (MAIN_VIEW, *verdict.finding.views)}
-        return cls(entry, verdict.fields(), is_reject, verdict.frames, maps)
-
-    @property
-    def nbytes(self) -> int:
-        return sum(frame.nbytes for frame in self.frames.values())
 
 
 class _Load:
@@ -79,9 +54,7 @@ class EvidenceAdapter(Adapter):
         super().__init__(line)
         self._cursor = line.journal.cursor("evidence")
         self._writer, self._disk = EvidenceWriter(line.config.evidence_dir), BlockingWork("evidence")
-        self._queue: deque[_Item] = deque()
-        self._queued_by_station: Counter[str] = Counter()
-        self._bytes_by_station: Counter[str] = Counter()
+        self._queue = EvidenceQueue(self._on_pictures_dropped)
         self._more = asyncio.Event()
         self._passes: Counter[str] = Counter()
         self._load = _Load()
@@ -110,19 +83,21 @@ class EvidenceAdapter(Adapter):
     def on_verdict(self, verdict: Verdict, entry: Entry, cursors: list[Cursor]) -> None:
         self._load.add(verdict.stages.get("model", 0))
         if cursors or self._is_kept_pass(verdict):
-            self._enqueue(_Item.of(entry.id, verdict, is_reject=bool(cursors)))
+            self._enqueue(Item.of(entry.id, verdict, is_reject=bool(cursors)))
 
     def on_comparison(self, comparison: Comparison) -> None:
         if comparison.finding and comparison.outcome in DISAGREEMENTS and self.line.config.evidence.enabled:
             shadow = {"model": comparison.model, "outcome": comparison.outcome, **comparison.finding.fields()}
-            self._enqueue(replace(_Item.of(comparison.entry, comparison.verdict, is_reject=False), shadow=shadow))
+            self._enqueue(replace(Item.of(comparison.entry, comparison.verdict, is_reject=False), shadow=shadow))
 
     def is_behind(self) -> bool:
         """Only what waiting can reduce counts, or a camera that keeps the queue full would stop a folder for good."""
         stations = self.line.config.stations
-        can_wait = [name for name, own in stations.items() if own.watches_folder or not own.is_paced]
-        records = sum(self._queued_by_station[name] for name in can_wait)
-        return records > BEHIND_RECORDS or sum(self._bytes_by_station[name] for name in can_wait) > BEHIND_BYTES
+
+        def can_wait(name: str) -> bool:
+            return name in stations and (stations[name].watches_folder or not stations[name].is_paced)
+
+        return self._queue.is_behind_for(can_wait)
 
     def complaints(self) -> dict[str, str | None]:
         now, recovered = time.monotonic(), self._writer.recovered_at
@@ -141,43 +116,15 @@ class EvidenceAdapter(Adapter):
         self._passes[verdict.station] += 1
         return (self._passes[verdict.station] - 1) % config.pass_every == 0
 
-    def _enqueue(self, item: _Item) -> None:
-        if item.is_reject and not self._has_room_for(item):
-            self._drop_passes()
-        if not self._has_room_for(item):
-            self._count_dropped(item)
-            if not item.is_reject:
-                return
-            if len(self._queue) >= MAX_RECORDS:
-                self._cursor.put_back(item.entry)
-                return
-            item = replace(item, frames={})
-        self._queue.append(item)
-        self._count_queued(item, 1)
-        self._more.set()
+    def _enqueue(self, item: Item) -> None:
+        if self._queue.add(item):
+            self._more.set()
+        elif item.is_reject:
+            self._cursor.put_back(item.entry)
 
-    @property
-    def _queued_bytes(self) -> int:
-        return self._bytes_by_station.total()
-
-    def _count_queued(self, item: _Item, change: int) -> None:
-        self._queued_by_station[item.verdict["station"]] += change
-        self._bytes_by_station[item.verdict["station"]] += change * item.nbytes
-
-    def _has_room_for(self, item: _Item) -> bool:
-        fits = self._queued_bytes + item.nbytes <= MAX_BYTES or not (self._queued_bytes and item.nbytes)
-        return fits and len(self._queue) < MAX_RECORDS
-
-    def _drop_passes(self) -> None:
-        for item in [item for item in self._queue if not item.is_reject]:
-            self._count_dropped(item)
-            self._count_queued(item, -1)
-        self._queue = deque(item for item in self._queue if item.is_reject)
-
-    def _count_dropped(self, item: _Item) -> None:
-        if item.frames:
-            self._dropped_at = time.monotonic()
-            self.line.metrics.evidence_skipped.labels(item.verdict["station"]).inc()
+    def _on_pictures_dropped(self, station: str) -> None:
+        self._dropped_at = time.monotonic()
+        self.line.metrics.evidence_skipped.labels(station).inc()
 
     async def _run(self) -> None:
         with self._using_disk(""):  # what was kept can be reviewed even if evidence is now off
@@ -191,15 +138,14 @@ class EvidenceAdapter(Adapter):
             can_write = self._problem is None and self.line.config.evidence.enabled
             if self._cursor.has_backlog and can_write and not self._queue:
                 for entry in await self._cursor.backlog():
-                    self._enqueue(_Item(entry.id, json.loads(entry.payload), is_reject=True))
+                    self._enqueue(Item(entry.id, json.loads(entry.payload), is_reject=True))
             if not self._queue:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._more.wait(), IDLE_S)
 
     async def _write_next(self) -> None:
-        item = self._queue.popleft()
-        self._count_queued(item, -1)
-        station, is_recorded = item.verdict["station"], False
+        item = self._queue.take()
+        station, is_recorded = item.station, False
         if item.shadow:
             with self._using_disk(station):
                 is_recorded = await self._disk.run(self._writer.add_shadow, item.entry, item.shadow)
@@ -210,8 +156,8 @@ class EvidenceAdapter(Adapter):
         elif item.is_reject:
             self._cursor.put_back(item.entry)
 
-    async def _record(self, item: _Item) -> bool:
-        station, hurry = item.verdict["station"], self._load.is_high or self._queued_bytes > BEHIND_BYTES / 2
+    async def _record(self, item: Item) -> bool:
+        station, hurry = item.station, self._load.is_high or self._queue.is_filling
         files: dict[str, list[Path]] = {}
         if item.frames:
             with self._using_disk(station):

@@ -1,0 +1,1 @@
+"""Keeps the records and pictures of rejects, and of some passes."""
