@@ -1,5 +1,6 @@
 """A graph's map, brought back to the frame's own coordinates: as regions, and as a picture."""
 
+import math
 from dataclasses import dataclass
 from typing import NotRequired, Self, TypedDict
 
@@ -44,21 +45,20 @@ class Heat:
     def placed(self, placement: Placement, area: Window) -> Self:
         """A map of a placement's window, as an upright map of the frame. `box` was that of the whole `area`."""
         left, top, right, bottom = self.box
-        scale = np.divide((right - left, bottom - top), area.shape)
-        corners = placement.corners() * scale
-        first = np.clip(np.floor(corners.min(0)), 0, (right - left - 1, bottom - top - 1)).astype(int)
-        last = np.clip(np.ceil(corners.max(0)), first + 1, (right - left, bottom - top)).astype(int)
-        covered = Window(*first / scale, *last / scale)
+        x_scale, y_scale = (right - left) / area.shape[0], (bottom - top) / area.shape[1]
+        bounds = placement.bounds()
+        x0, x1 = _whole_pixels(bounds.left * x_scale, bounds.right * x_scale, right - left)
+        y0, y1 = _whole_pixels(bounds.top * y_scale, bounds.bottom * y_scale, bottom - top)
+        covered = Window(x0 / x_scale, y0 / y_scale, x1 / x_scale, y1 / y_scale)
         # Twice as fine as the map, so that a turn loses little of its peaks.
         cell = (placement.window.shape[0] * placement.window.shape[1] / self.values.size) ** 0.5 / 2
         size = max(1, round(covered.shape[0] / cell)), max(1, round(covered.shape[1] / cell))
         # The rim keeps its own value out to the window's edge.
         rimmed = cv2.copyMakeBorder(cv2.resize(self.values, None, fx=2, fy=2), 1, 1, 1, 1, cv2.BORDER_REPLICATE)
         values = Placement(placement.pose, placement.window.grown(cell)).paste(
-            rimmed, covered, size, float(rimmed.min())
+            rimmed, covered, size, cv2.minMaxLoc(rimmed)[0]
         )
-        box = left + int(first[0]), top + int(first[1]), left + int(last[0]), top + int(last[1])
-        return type(self)(values, box, self.threshold)
+        return type(self)(values, (left + x0, top + y0, left + x1, top + y1), self.threshold)
 
     def regions(self) -> list[Region]:
         """Boxes around what is over the threshold, or else around the peak; the hottest first."""
@@ -97,6 +97,12 @@ class Heat:
         warmth = np.interp(values, levels, [0, 0.3, 1])
         colours = cv2.applyColorMap((warmth * 255).astype(np.uint8), cv2.COLORMAP_INFERNO)
         return colours, np.minimum(warmth, 0.5).astype(np.float32)
+
+
+def _whole_pixels(start: float, end: float, length: int) -> tuple[int, int]:
+    """The pixels that a span touches, of `length` in all. There is always one."""
+    first = min(max(math.floor(start), 0), length - 1)
+    return first, min(max(math.ceil(end), first + 1), length)
 
 
 def for_display(pixels: Array, longest: int | None = None) -> Array:

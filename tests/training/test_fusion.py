@@ -20,7 +20,8 @@ from edged.pictures.reading import read_pixels
 from edged.pictures.writing import write_picture
 from edged_export.freezing.graph import Graph
 from edged_export.freezing.running import run_nodes
-from edged_export.fusion import lean_blocks
+from edged_export.fusion import mobile_nets
+from edged_export.fusion.backbones import patch_network
 from edged_export.fusion.bank import CHUNK, RIDGE, Bank
 from edged_export.fusion.bounded_rule import BoundedRule, confidences
 from edged_export.fusion.coreset import select_coreset
@@ -77,16 +78,26 @@ def test_a_wild_patch_still_finds_neighbours_in_a_small_bank():
     assert np.linalg.norm(Session(frozen.SerializeToString())({"rows": rows})["left"], axis=1).min() > 1000
 
 
-@pytest.mark.parametrize("name", ["mobilenetv3_large_100", "mixnet_s"])
-def test_lean_blocks_give_what_the_network_gave(monkeypatch, name):
-    monkeypatch.setattr(lean_blocks, "LARGE", 0)
+@pytest.mark.parametrize(("name", "stride"), [("mobilenetv3_large_100", 16), ("efficientnet_b0", 8)])
+def test_a_mobile_nets_graph_gives_the_blended_features_of_its_stages(monkeypatch, name, stride):
+    monkeypatch.setattr(mobile_nets, "LARGE", 0)
     torch.manual_seed(0)
-    stages, maps = timm.create_model(name).blocks[:3].eval(), torch.rand(1, 16, 32, 32)
-    for norm in (layer for layer in stages.modules() if isinstance(layer, torch.nn.BatchNorm2d)):
+    network, picture = timm.create_model(name).eval().requires_grad_(False), 255 * torch.rand(1, 3, 64, 96)
+    for norm in (layer for layer in network.modules() if isinstance(layer, torch.nn.BatchNorm2d)):
         torch.nn.init.normal_(norm.bias)
-    expected = stages(maps)
-    lean_blocks.make_lean(stages)
-    torch.testing.assert_close(stages(maps), expected, atol=1e-3, rtol=1e-3)
+    assert mobile_nets.is_mobile_net(network)
+    rows = Session(patch_network([network], (64, 96), stride).SerializeToString())({"in": picture.numpy()})["out"]
+    mean, deviation = (255 * torch.tensor(network.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
+    fine = network.blocks[:3](network.bn1(network.conv_stem((picture - mean) / deviation)))
+    corner = torch.nn.functional.avg_pool2d(fine, stride // 8)[0, :, :2, :2].numpy()
+    weights = np.outer([2, 1], [2, 1]) / 9 if stride == 16 else 1 / 4
+    assert rows.shape == (64 * 96 // stride**2, 40 + 80 + 112)
+    assert rows[0, :40] == pytest.approx((corner * weights).sum((1, 2)), abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["mixnet_s", "tf_mobilenetv3_small_100", "resnet18"])
+def test_other_networks_are_left_to_the_exporter(name):
+    assert not mobile_nets.is_mobile_net(timm.create_model(name))
 
 
 def test_normals_follow_the_slope():
@@ -120,13 +131,11 @@ def test_the_strongest_rule_counts_size_and_lets_no_branch_be_overruled():
 
 def test_a_spot_stands_out_even_in_a_corner_and_an_edge_or_a_stripe_does_not():
     graph = Graph()
-    session = Session(
-        graph.serialise({"c": freeze_contrast(graph, graph.input("x", np.float32, [1, 3, 96, 96]), 96, 96)})
-    )
+    session = Session(graph.serialise({"c": freeze_contrast(graph, graph.input("x", np.float32, [96, 96]), 96, 96)}))
 
     def contrast(where, level):
-        picture = np.full((1, 3, 96, 96), 100, np.float32)
-        picture[0][(slice(None), *where)] = level
+        picture = np.full((96, 96), 100, np.float32)
+        picture[where] = level
         return session({"x": picture})["c"].max()
 
     assert contrast(np.s_[40:56, 40:56], 30) == 70 and contrast(np.s_[:16, :16], 250) == 150

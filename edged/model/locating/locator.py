@@ -82,9 +82,10 @@ class PartLocator:
     def beside(self, frame: Pyramid, pose: Pose, difference: Array) -> Array:
         """How far things stand out away from the part. Shadows are too soft to count, and dust is too small."""
         sharp = cv2.min(difference, cv2.morphologyEx(difference, cv2.MORPH_GRADIENT, NEIGHBOURS))
+        (columns, rows), (width, height) = self._background.size, frame.area.shape
         corners = Placement(pose, self._template.window).corners()
-        in_thumbnail = corners * np.divide(self._background.size, frame.area.shape) - 0.5
-        outside = cv2.fillConvexPoly(sharp, np.round(in_thumbnail).astype(np.int32), (0,))
+        in_thumbnail = [(round(x * columns / width - 0.5), round(y * rows / height - 0.5)) for x, y in corners]
+        outside = cv2.fillConvexPoly(sharp, np.array(in_thumbnail, np.int32), (0,))
         return cv2.blur(outside, (3, 3))
 
     def share_cut_off(self, frame: Pyramid, pose: Pose) -> float:

@@ -14,6 +14,8 @@ import numpy as np
 from edged.arrays import Array
 from edged.model.pixels import Size, size_of
 
+Point = tuple[float, float]
+
 
 class Pose(NamedTuple):
     """The part's own origin in the searched area, and its turn in degrees, clockwise."""
@@ -25,6 +27,11 @@ class Pose(NamedTuple):
     @classmethod
     def of(cls, matrix: Array) -> Self:
         return cls(float(matrix[0, 2]), float(matrix[1, 2]), math.degrees(math.atan2(matrix[1, 0], matrix[0, 0])))
+
+    def in_area(self, x: float, y: float) -> Point:
+        """Where this point of the part lies. For a few points, plain numbers are far quicker than `matrix`."""
+        cos, sin = math.cos(math.radians(self.turn)), math.sin(math.radians(self.turn))
+        return self.x + cos * x - sin * y, self.y + sin * x + cos * y
 
     def matrix(self) -> Array:
         """3 × 3, from the part's coordinates to the area's."""
@@ -62,11 +69,15 @@ class Placement:
     pose: Pose
     window: Window
 
-    def corners(self) -> Array:
-        """[4, 2], in the area."""
+    def corners(self) -> list[Point]:
+        """In the area."""
         left, top, right, bottom = self.window
-        own = np.array([[left, top, 1], [right, top, 1], [right, bottom, 1], [left, bottom, 1]])
-        return np.asarray(own @ self.pose.matrix()[:2].T)
+        return [self.pose.in_area(*corner) for corner in ((left, top), (right, top), (right, bottom), (left, bottom))]
+
+    def bounds(self) -> Window:
+        """The smallest upright rectangle of the area that holds the window."""
+        across, down = zip(*self.corners(), strict=True)
+        return Window(min(across), min(down), max(across), max(down))
 
     def cut(self, picture: Array, area: Window, size: Size, outside: int | None = None) -> Array:
         """The window, upright, from a picture of `area`. Past the picture's edge is `outside`, or else the edge."""
@@ -77,7 +88,17 @@ class Placement:
         return _warp(picture, self._matrix(size_of(picture), area, size), size, 0, outside)
 
     def _matrix(self, window_size: Size, area: Window, area_size: Size) -> Array:
-        return np.asarray(area.inverse(area_size) @ self.pose.matrix() @ self.window.matrix(window_size))
+        """2 × 3, from the pixel indices of the window's picture to those of the area's."""
+        across, down = self.window.shape[0] / window_size[0], self.window.shape[1] / window_size[1]
+        x, y = self.pose.in_area(self.window.left + across / 2, self.window.top + down / 2)
+        cos, sin = math.cos(math.radians(self.pose.turn)), math.sin(math.radians(self.pose.turn))
+        x_scale, y_scale = area_size[0] / area.shape[0], area_size[1] / area.shape[1]
+        return np.array(
+            [
+                [x_scale * cos * across, -x_scale * sin * down, x_scale * (x - area.left) - 0.5],
+                [y_scale * sin * across, y_scale * cos * down, y_scale * (y - area.top) - 0.5],
+            ]
+        )
 
 
 def turn_between(start: float, end: float) -> float:
@@ -88,4 +109,4 @@ def turn_between(start: float, end: float) -> float:
 def _warp(picture: Array, matrix: Array, size: Size, direction: int, outside: float | None) -> Array:
     border = cv2.BORDER_REPLICATE if outside is None else cv2.BORDER_CONSTANT
     flags = cv2.INTER_LINEAR | direction
-    return cv2.warpAffine(picture, matrix[:2], size, flags=flags, borderMode=border, borderValue=[outside or 0] * 4)
+    return cv2.warpAffine(picture, matrix, size, flags=flags, borderMode=border, borderValue=[outside or 0] * 4)

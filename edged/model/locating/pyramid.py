@@ -30,8 +30,8 @@ class Pyramid:
 
     def seen(self, placement: Placement, size: Size) -> Array | None:
         """A uint8 mask of the window's pixels that the frame shows; None if it shows them all."""
-        corners = placement.corners()
-        if self.hidden is None and corners.min() >= 0 and (corners <= self.area.shape).all():
+        (left, top, right, bottom), (width, height) = placement.bounds(), self.area.shape
+        if self.hidden is None and min(left, top) >= 0 and right <= width and bottom <= height:
             return None
         if self.hidden is not None:
             return ~above(placement.cut(self.hidden, self.area, size, outside=255), 127)

@@ -10,7 +10,7 @@ import numpy as np
 from edged.arrays import Array
 from edged.errors import BadInput, naming
 from edged.model.locating.placement import Placement, Window
-from edged.model.manifest import MAX_INPUT_SIDE, GeometrySpec, InputSpec
+from edged.model.manifest import MAX_INPUT_SIDE, GeometrySpec, InputSpec, LocatorSpec
 from edged.model.pixels import Size, resize, size_of, size_with_area
 from edged.model.view import View
 from edged.parallel import ordered_map
@@ -44,6 +44,8 @@ class InputShape:
     grey: bool
     locate: bool
     """Otherwise the model sees the frame as it comes, as in the papers."""
+    part_side: int | None = None
+    """In place of `side` for a part that is cut out of its background and turned upright, which needs fewer pixels."""
 
 
 def choose_view(parts: Sequence[PartPicture], options: Options, shape: InputShape) -> View:
@@ -54,8 +56,8 @@ def choose_view(parts: Sequence[PartPicture], options: Options, shape: InputShap
         subject = find_subject(examples, View(spec), options.ignore)
     else:
         subject = Subject.as_it_comes(View(spec), options.ignore)
-    locator, area = subject.learnt and subject.learnt.spec, subject.view.area
-    width, height = _input_size(Window(*locator.window) if locator else area, options, shape, located=bool(locator))
+    locator, area = subject.learnt.spec if subject.learnt else None, subject.view.area
+    width, height = _input_size(locator, area, options, shape)
     spec = subject.view.spec.model_copy(update={"width": width, "height": height, "locator": locator})
     pictures = dict(subject.learnt.pictures) if subject.learnt else {}
     if subject.fixed_mask is not None and locator:
@@ -103,10 +105,13 @@ def read_examples(good: Sequence[PartPicture], spec: InputSpec) -> Examples:
     return Examples(pictures, read(first), first.source.picture.path)
 
 
-def _input_size(window: Window, options: Options, shape: InputShape, *, located: bool) -> Size:
-    across, down = window.shape
+def _input_size(locator: LocatorSpec | None, area: Window, options: Options, shape: InputShape) -> Size:
+    across, down = (Window(*locator.window) if locator else area).shape
     side = options.size or shape.side
-    if located and not options.size:
+    if locator and not options.size:
+        wants_detail = options.tiles > 1 or options.mm_per_pixel is not None
+        if locator.part and shape.part_side and not wants_detail:
+            side = shape.part_side
         side = min(side, max(shape.side // 2, round(MAX_ENLARGEMENT * math.sqrt(across * down))))
     aspect = 1 if shape.square else across / down
     lengths = [max(MIN_SIDE, round(side * aspect**power / shape.step) * shape.step) for power in (0.5, -0.5)]

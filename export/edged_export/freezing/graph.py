@@ -65,7 +65,11 @@ class Graph:
         return self("ReduceSum", self("Mul", rows, rows), [-1], keepdims=0)
 
     def inline(self, model: onnx.ModelProto, value: str) -> str:
-        """Copies in a graph with one input and one output. Two copies of a graph share their weights."""
+        (output,) = self.inline_all(model, value)
+        return output
+
+    def inline_all(self, model: onnx.ModelProto, value: str) -> list[str]:
+        """Copies in a graph with one input, and gives its outputs. Two copies of a graph share their weights."""
         source = model.graph
         if id(model) not in self._inlined:
             self._inlined[id(model)] = (
@@ -78,7 +82,7 @@ class Graph:
             copy = helper.make_node(node.op_type, [names[n] for n in node.input], [names[n] for n in node.output])
             copy.attribute.extend(node.attribute)
             self._nodes.append(copy)
-        return names[source.output[0].name]
+        return [names[output.name] for output in source.output]
 
     def model(self, outputs: Mapping[str, str]) -> onnx.ModelProto:
         """The graph that computes `outputs` (float32), less whatever they do not need."""

@@ -22,8 +22,8 @@ MIN_SPREAD = 0.15
 
 
 def freeze_detail(graph: Graph, picture: str, height: int, width: int) -> str:
-    """float32 [1, 3, height, width] -> the logarithm of the edge strength, [height / CELL, width / CELL]."""
-    row_pairs = graph("Reshape", graph("ReduceMean", picture, [1]), [height // 2, 2, width])
+    """Grey levels, row by row -> the logarithm of the edge strength, [height / CELL, width / CELL]."""
+    row_pairs = graph("Reshape", picture, [height // 2, 2, width])
     grey = graph("ReduceMean", row_pairs, [1], keepdims=0)
     here, below, beside = (
         graph("Slice", grey, [row, column], [height // 2 - 1 + row, width - 2 + column])

@@ -7,7 +7,6 @@ from typing import Any, Self
 import cv2
 import numpy as np
 import onnx
-import torch
 
 from edged.arrays import Array
 from edged.errors import BadInput
@@ -17,9 +16,9 @@ from edged.model.view import Sample, View, whole_seen
 from edged.parallel import ordered_map
 from edged_export.freezing.graph import Graph
 from edged_export.fusion.absence import freeze_detail
-from edged_export.fusion.backbones import JoinedPatches, Tokens
+from edged_export.fusion.backbones import patch_network, token_network
 from edged_export.fusion.dents import CELL
-from edged_export.fusion.networks import export, pretrained
+from edged_export.fusion.networks import pretrained
 from edged_export.fusion.normals import fit_slope_gain, freeze_normals
 from edged_export.fusion.presets import Preset
 from edged_export.fusion.spots import freeze_contrast
@@ -52,16 +51,13 @@ class Encoder:
         spec = view.spec
         height, width = (max(32, round(side * preset.backbone_share / 16) * 16) for side in (spec.height, spec.width))
         networks = [_backbone(name, weights) for name in preset.backbones]
-        example = 255 * torch.rand(1, 3, height, width)
-        backbones = dict.fromkeys(("colour", "shape"), export(JoinedPatches(networks, preset.stride), example))
+        backbones = dict.fromkeys(("colour", "shape"), patch_network(networks, (height, width), preset.stride))
         if spec.geometry and preset.shallow_geometry:
-            backbones["shape"] = export(JoinedPatches(networks[:1], preset.stride, shallow=True), example)
+            backbones["shape"] = patch_network(networks[:1], (height, width), preset.stride, shallow=True)
         tokens, transformer = (round(spec.height / tiles / TOKEN), round(spec.width / tiles / TOKEN)), None
         if preset.auxiliary == "dinomaly":
             network = pretrained(preset.transformer, weights, img_size=tuple(TOKEN * count for count in tokens))
-            transformer = export(
-                Tokens(network, tiles), 255 * torch.rand(1, 3, *(TOKEN * tiles * count for count in tokens))
-            )
+            transformer = token_network(network, (TOKEN * tiles * tokens[0], TOKEN * tiles * tokens[1]), tiles)
         grid = height // preset.stride, width // preset.stride
         return cls(spec, backbones, (height, width), grid, tiles, transformer, tokens, _on_part(view, grid))
 
@@ -111,14 +107,16 @@ class Encoder:
             cells = np.indices(self.grid).reshape(2, -1).T
             places = (cells - cells.mean(0)) * self.place_weight / len(cells) ** 0.5
             features["place"] = graph.exact(places.astype(np.float16).astype(np.float32))  # as training stores them
+        # ONNX Runtime multiplies far faster than it takes a mean over the first axis.
+        grey = graph("MatMul", np.full((1, 3), 1 / 3), graph("Reshape", colour, [3, -1]))
         if spec.locator:
-            features["detail"] = freeze_detail(graph, colour, spec.height, spec.width)
+            features["detail"] = freeze_detail(graph, grey, spec.height, spec.width)
             seen = graph("Unsqueeze", graph.input("seen", np.float32, whole_seen(spec).shape), [0, 1])
             features["visible"] = graph(
                 "Reshape", graph("Resize", seen, "", "", [1, 1, *self.grid], mode="linear"), [-1]
             )
         else:
-            features["contrast"] = freeze_contrast(graph, colour, spec.height, spec.width)
+            features["contrast"] = freeze_contrast(graph, grey, spec.height, spec.width)
         if self.transformer:
             height, width = (TOKEN * self.tiles * count for count in self.tile_tokens)
             features["tokens"] = graph.inline(self.transformer, self._resized(graph, colour, (height, width)))

@@ -1,7 +1,5 @@
 """What the branches share of torch: pretrained weights, threads, and export to ONNX."""
 
-import copy
-import io
 import logging
 import warnings
 from collections.abc import Iterator
@@ -18,10 +16,9 @@ from torch import Tensor, nn
 from edged.errors import BadInput, EdgedError
 from edged.model.session import Session
 from edged_export.freezing.graph import OPSET
-from edged_export.fusion.lean_blocks import make_lean
 
-logging.getLogger("timm").setLevel(logging.ERROR)
-logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+for library in ("huggingface_hub", "onnxscript", "timm", "torch.onnx"):
+    logging.getLogger(library).setLevel(logging.ERROR)
 
 
 def device() -> torch.device:
@@ -53,22 +50,21 @@ def pretrained(name: str, folder: Path | None, **settings: Any) -> Any:
 
 
 def export(module: nn.Module, example: Tensor) -> onnx.ModelProto:
-    """A module with one input and one output, made lean, and checked on `example` against what it was."""
-    file, module = io.BytesIO(), copy.deepcopy(module).cpu().eval()
+    """A module with one input, checked on `example`."""
+    module = module.cpu().eval()
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-        expected = module(example).numpy()
-        make_lean(module)
-        # The tracing exporter takes a second where the newer one takes fifteen.
-        torch.onnx.export(
-            module,
-            (example,),
-            file,  # type: ignore[arg-type]
-            input_names=["in"],
-            output_names=["out"],
-            opset_version=OPSET,
-            dynamo=False,
-        )
-    frozen = Session(file.getvalue())({"in": example.numpy()})["out"]
-    if not np.abs(frozen - expected).max() <= 2e-3 * np.abs(expected).max():
-        raise EdgedError(f"export failed: the graph of {type(module).__name__} disagrees with torch")
-    return onnx.load_from_string(file.getvalue())
+        program = torch.onnx.export(module, (example,), input_names=["in"], opset_version=OPSET, verbose=False)
+    assert program is not None
+    model: onnx.ModelProto = program.model_proto
+    require_same(model, module, example)
+    return model
+
+
+def require_same(model: onnx.ModelProto, module: nn.Module, example: Tensor) -> None:
+    """The module gives a tensor, or a list of them."""
+    with torch.no_grad():
+        expected = module(example)
+    frozen = Session(model.SerializeToString())({"in": example.numpy()}).values()
+    for ours, theirs in zip(frozen, expected if isinstance(expected, list) else [expected], strict=True):
+        if not np.abs(ours - theirs.numpy()).max() <= 2e-3 * theirs.abs().max():
+            raise EdgedError("export failed: the graph of a network disagrees with torch")

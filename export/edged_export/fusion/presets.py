@@ -38,6 +38,8 @@ class Preset:
     """Cross-fitting folds for calibration; with 1, a share of the parts is held out instead."""
     bounded_rule: bool
     """TC-MAF's rule and its cross-modal branch. Otherwise the strongest evidence counts, from more branches."""
+    part_side: int | None = None
+    """In place of `side`, for a located part."""
     shallow_geometry: bool = False
     """Normals pass through the first backbone alone, and leave it a stage before colour does."""
     tail_heaviness: float = HEAVIER_TAIL
@@ -56,7 +58,9 @@ class Preset:
 
     @property
     def input_shape(self) -> InputShape:
-        return InputShape(self.side, step=16, square=self.square, grey=False, locate=self.locate)
+        return InputShape(
+            self.side, step=16, square=self.square, grey=False, locate=self.locate, part_side=self.part_side
+        )
 
 
 PRESETS = {
@@ -82,6 +86,7 @@ PRESETS = {
     ),
     "line": Preset(
         side=384,
+        part_side=288,
         square=False,
         locate=True,
         backbones=("mobilenetv3_large_100.ra_in1k",),
@@ -106,6 +111,7 @@ PRESETS = {
 PRESETS["thorough"] = replace(
     PRESETS["line"],
     side=416,
+    part_side=None,
     backbones=(*PRESETS["line"].backbones, "efficientnet_b0.ra_in1k", "resnet18.tv_in1k"),
     colour_width=190,
     max_bank=4096,

@@ -22,9 +22,9 @@ FAR_BELOW_BLACK = -1000.0
 
 
 def freeze_contrast(graph: Graph, picture: str, height: int, width: int) -> str:
-    """float32 [1, 3, height, width] -> by how many grey levels each cell stands out, [height / CELL, width / CELL]."""
+    """Grey levels, row by row -> by how many grey levels each cell stands out, [height / CELL, width / CELL]."""
     rows, columns = height // CELL, width // CELL
-    by_row = graph("ReduceMean", graph("Reshape", graph("ReduceMean", picture, [1]), [rows, CELL, width]), [1])
+    by_row = graph("ReduceMean", graph("Reshape", picture, [rows, CELL, width]), [1])
     cells = graph("ReduceMean", graph("Reshape", by_row, [rows, columns, CELL]), [2], keepdims=0)
 
     def above_all_sides(levels: str) -> str:
