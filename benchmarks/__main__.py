@@ -25,6 +25,7 @@ MEASUREMENTS = {
     "health": "image_health",
     "peer_accuracy": "speed",
     "speed": "speed",
+    "large_frames": "large_frames",
     "daemon": "daemon_cost",
     "whole_part": "whole_part",
     "live_page": "live_page",

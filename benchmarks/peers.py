@@ -35,7 +35,7 @@ from anomalib.models.image.patchcore.torch_model import PatchcoreModel
 from benchmarks.ranking import ranking_figures
 
 SIDE, DINO_SIDE, BANK_SHARE, TIMED_PICKS = 256, 252, 0.1, 300
-ACCURACY_BANK_SHARE = 0.02
+ACCURACY_BANK_SHARE, TIMED_RUNS = 0.02, 3
 NAMES = ("PatchCore", "PaDiM", "EfficientAD-S")
 
 
@@ -114,11 +114,11 @@ def time_graph(path, picture):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options)
-    times = {"ONNX Runtime": median_ms(lambda: session.run(None, {"in": picture}), 12)}
+    times = {"ONNX Runtime": median_ms(lambda: session.run(None, {"in": picture}), TIMED_RUNS)}
     # Left alone, OpenVINO drops to bfloat16 on a processor that has it.
     for label, settings in {"OpenVINO": {}, "OpenVINO float32": {"INFERENCE_PRECISION_HINT": "f32"}}.items():
         compiled = openvino.Core().compile_model(path, "CPU", {"INFERENCE_NUM_THREADS": 1, **settings})
-        times[label] = median_ms(lambda compiled=compiled: compiled(picture), 12)
+        times[label] = median_ms(lambda compiled=compiled: compiled(picture), TIMED_RUNS)
     return times
 
 

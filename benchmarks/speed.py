@@ -65,17 +65,17 @@ def write_bmps(folder, parts, count):
     return folder / "rgb"
 
 
-def further_file_ms(model, folder):
+def further_file_ms(model, folder, rounds=ROUNDS):
     """What each further file adds to `edged score`: start-up is subtracted."""
     files = sorted(folder.iterdir())
     many, few = (
-        min(timed("score", model, *paths, "--json", cores=str(CORE)) for _ in range(ROUNDS))
+        min(timed("score", model, *paths, "--json", cores=str(CORE)) for _ in range(rounds))
         for paths in ([folder], files[:FEW])
     )
     return 1000 * (many - few) / (len(files) - FEW)
 
 
-def _one_core_ms(run, files):
+def one_core_ms(run, files):
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {CORE})
     times = []
@@ -112,7 +112,7 @@ def _unfrozen_ms(parts, folder):
     options = Options(method="stacker")
     result, fitted = fitted_stacker(parts, "line")
     write_archive(CACHE / "models/stacker.edged", assemble("stacker", result, options))
-    return _one_core_ms(_unfrozen(fitted, result.samples.view), sorted(folder.iterdir())[:60])
+    return one_core_ms(_unfrozen(fitted, result.samples.view), sorted(folder.iterdir())[:60])
 
 
 def _locating_ms(model, folder):
@@ -127,7 +127,7 @@ def _locating_ms(model, folder):
         return found
 
     with mock.patch.object(inspector.view, "look", timed_look):
-        whole = _one_core_ms(inspector.inspect, frames)
+        whole = one_core_ms(inspector.inspect, frames)
     return {"look": 1000 * float(np.median(looks)), "whole": whole}
 
 
@@ -141,13 +141,13 @@ def _teaching_ms(product, parts, folder, work):
     models = {"untaught": CACHE / "models/fusion.edged", "taught": retrained("taught", work / "taught")}
     inspectors = {name: Inspector.load(model) for name, model in models.items()}
     frames = [read_frame(path) for path in sorted(folder.iterdir())[:40]]
-    rounds = [{name: _one_core_ms(one.inspect, frames) for name, one in inspectors.items()} for _ in range(7)]
+    rounds = [{name: one_core_ms(one.inspect, frames) for name, one in inspectors.items()} for _ in range(7)]
     return {name: float(np.median([times[name] for times in rounds])) for name in models}
 
 
 def kymatio_ms():
     transform = ScatteringNumPy2D(3, (128, 128), 8)
-    return _one_core_ms(transform, np.random.default_rng(0).random((60, 128, 128), np.float32))
+    return one_core_ms(transform, np.random.default_rng(0).random((60, 128, 128), np.float32))
 
 
 def _mixed(parts):
@@ -165,13 +165,21 @@ def _without_avx512(work):
 
 
 def _race(work, bottles):
-    """Every side, one after the other."""
+    """Each side's best round. They take turns, because the machine's speed drifts."""
+
+    def best(rounds):
+        return {key: best([one[key] for one in rounds]) for key in rounds[0]} if type(rounds[0]) is dict else min(rounds)
+
+    return best([_round(work, bottles) for _ in range(ROUNDS)])
+
+
+def _round(work, bottles):
     kymatio = [sys.executable, "-c", "from benchmarks.speed import kymatio_ms; print(kymatio_ms())"]
     return {
-        "fusion": further_file_ms(CACHE / "models/fusion.edged", bottles["fusion"]),
-        "thorough": further_file_ms(CACHE / "models/thorough-bottle.edged", bottles["thorough"]),
+        "fusion": further_file_ms(CACHE / "models/fusion.edged", bottles["fusion"], rounds=1),
         "peers": _peers("speed", work),
-        "stacker": further_file_ms(CACHE / "models/stacker.edged", bottles["stacker"]),
+        "thorough": further_file_ms(CACHE / "models/thorough-bottle.edged", bottles["thorough"], rounds=1),
+        "stacker": further_file_ms(CACHE / "models/stacker.edged", bottles["stacker"], rounds=1),
         "kymatio": float(subprocess.check_output(kymatio, cwd=ROOT)),
     }
 
@@ -188,8 +196,9 @@ def speed(data):
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         pairs = write_bmps(work / "pairs", _mixed(glands), 220)
-        counts = {"fusion": 420, "thorough": 60, "stacker": 3000}
-        bottles = {method: write_bmps(work / method, _mixed(bottle), count) for method, count in counts.items()}
+        counts = {"fusion": 620, "thorough": 80, "stacker": 2000}
+        good = [part for part in in_test(bottle) if not part.defective]
+        bottles = {method: write_bmps(work / method, good, count) for method, count in counts.items()}
         results = {
             "processor": processor(),
             "cores": cores(),

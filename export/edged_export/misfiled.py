@@ -11,7 +11,7 @@ from edged.model.thresholds import Tail
 DOUBTFUL, SUSPECT, PLAIN = 0.015, 1e-3, 1e-5
 MAX_SHARE, MIN_PARTS = 0.08, 20
 # Clean folders have a few suspects too. They are rare good parts, and leaving them out would reject their like.
-CLEAN_SHARE = 0.015
+CLEAN_SHARE = 0.02
 SEVERAL = 3
 
 

@@ -130,12 +130,13 @@ def _shot(aravis: _Aravis, buffer: c_void_p, clock: StreamClock) -> Shot:
     dtype, channels, conversion = FORMATS[code]
     width, height = get("image_width", c_int), get("image_height", c_int)
     size, padding = c_size_t(), c_int()
-    data = ctypes.string_at(get("data", c_void_p, byref(size)), size.value)
+    address = get("data", c_void_p, byref(size)).value
+    data = memoryview((ctypes.c_char * size.value).from_address(address))
     get("image_padding", None, byref(padding), None)
     step = np.dtype(dtype).itemsize
     strides = width * channels * step + padding.value, channels * step, step
     pixels: Any = np.ndarray((height, width, channels), dtype, data, strides=strides)
-    if conversion is not None:
-        pixels = cv2.cvtColor(pixels, conversion)
+    # Either way they leave the buffer, which the camera will fill again.
+    pixels = pixels.copy() if conversion is None else cv2.cvtColor(pixels, conversion)
     frame = Frame(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     return Shot(frame, clock.captured(get("timestamp", c_uint64) / 1e9, now), number=get("frame_id", c_uint64))

@@ -28,6 +28,8 @@ EXAMPLES, EXAMPLE_SIDE = 90, 640
 TYPICAL_SIDE = 256
 # A small part is enlarged this many times at most, unless --size asks for more.
 MAX_ENLARGEMENT = 2
+# A part gets the smaller input only if that reduces it this many times at most. More would lose the camera's detail.
+MAX_REDUCTION = 2
 WHOLE_FRAME = (0, 0, 1, 1)
 
 
@@ -45,7 +47,7 @@ class InputShape:
     locate: bool
     """Otherwise the model sees the frame as it comes, as in the papers."""
     part_side: int | None = None
-    """In place of `side` for a part that is cut out of its background and turned upright, which needs fewer pixels."""
+    """In place of `side` for a small part, which needs fewer pixels once it is cut out of its background."""
 
 
 def choose_view(parts: Sequence[PartPicture], options: Options, shape: InputShape) -> View:
@@ -109,10 +111,10 @@ def _input_size(locator: LocatorSpec | None, area: Window, options: Options, sha
     across, down = (Window(*locator.window) if locator else area).shape
     side = options.size or shape.side
     if locator and not options.size:
-        wants_detail = options.tiles > 1 or options.mm_per_pixel is not None
-        if locator.part and shape.part_side and not wants_detail:
+        camera_side, wants_detail = math.sqrt(across * down), options.tiles > 1 or options.mm_per_pixel is not None
+        if locator.part and shape.part_side and camera_side <= MAX_REDUCTION * shape.part_side and not wants_detail:
             side = shape.part_side
-        side = min(side, max(shape.side // 2, round(MAX_ENLARGEMENT * math.sqrt(across * down))))
+        side = min(side, max(shape.side // 2, round(MAX_ENLARGEMENT * camera_side)))
     aspect = 1 if shape.square else across / down
     lengths = [max(MIN_SIDE, round(side * aspect**power / shape.step) * shape.step) for power in (0.5, -0.5)]
     width, height = (min(length, MAX_INPUT_SIDE) * options.tiles for length in lengths)

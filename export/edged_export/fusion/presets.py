@@ -39,7 +39,7 @@ class Preset:
     bounded_rule: bool
     """TC-MAF's rule and its cross-modal branch. Otherwise the strongest evidence counts, from more branches."""
     part_side: int | None = None
-    """In place of `side`, for a located part."""
+    """In place of `side`, for a small located part."""
     shallow_geometry: bool = False
     """Normals pass through the first backbone alone, and leave it a stage before colour does."""
     tail_heaviness: float = HEAVIER_TAIL

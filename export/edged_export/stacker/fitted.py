@@ -65,9 +65,7 @@ class FittedStacker:
         margin = freeze_learner(graph, stack.metas[stack.meta], graph("Concat", *inputs, axis=1))
         score = graph.to_float(graph("Mul", graph("Sigmoid", margin), graph.exact(PROBABILITY_LIMIT)))
         if stack.novelty_limits is not None:
-            excess = graph("ReduceMax", graph("Sub", novelty, stack.novelty_limits))
-            room = graph("Mul", graph("Exp", graph("Neg", excess)), (1 - stack.threshold) * PROBABILITY_LIMIT)
-            score = graph("Where", graph("Greater", excess, 0.0), graph("Max", score, graph("Sub", 1.0, room)), score)
+            score = stack.freeze_score(graph, score, novelty)
         outputs |= {BRANCH + name: value for name, value in zip(stack.input_names, inputs, strict=True)}
         return graph.serialise({"score": score, **outputs, **naming.freeze(graph, features["cells"], heat)})
 

@@ -9,6 +9,8 @@ from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 from edged.arrays import Array
 from edged.model.thresholds import for_false_reject
 from edged_export import thresholds
+from edged_export.freezing.graph import Graph
+from edged_export.freezing.running import run_nodes
 from edged_export.stacker.features import BRANCHES
 from edged_export.stacker.learners import (
     BASE_GRIDS,
@@ -63,9 +65,17 @@ class Stack:
         probability = self.probability(self.meta, self.meta_inputs(raw) if inputs is None else inputs)
         if self.novelty_limits is None:
             return probability
-        excess = (raw(NOVELTY) - self.novelty_limits).max(1)
-        guarded = 1 - (1 - self.threshold) * PROBABILITY_LIMIT * np.exp(-excess)
-        return np.where(excess > 0, np.maximum(probability, guarded), probability)
+        rows = {"probability": probability[:, None], "novelty": raw(NOVELTY)}
+        scores = run_nodes(lambda graph, ports: {"score": self.freeze_score(graph, **ports)}, rows)["score"]
+        return scores.ravel().astype(np.float64)
+
+    def freeze_score(self, graph: Graph, probability: str, novelty: str) -> str:
+        """A part that is too novel scores above the threshold, and the higher the more novel it is."""
+        assert self.novelty_limits is not None
+        excess = graph("ReduceMax", graph("Sub", novelty, self.novelty_limits))
+        room = graph("Mul", graph("Exp", graph("Neg", excess)), (1 - self.threshold) * PROBABILITY_LIMIT)
+        raised = graph("Max", probability, graph("Sub", 1.0, room))
+        return graph("Where", graph("Greater", excess, 0.0), raised, probability)
 
 
 def stack_by_validation(search: Search, train: Folds, validation: int, seed: int) -> tuple[Stack, Array]:

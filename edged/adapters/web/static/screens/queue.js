@@ -1,6 +1,6 @@
 // The review queue: every kept part, the newest first, a page at a time. The filters are in the address.
 
-import { addressOf, asQuery, replaceAddress } from "../address.js";
+import { asQuery, goTo, replaceAddress } from "../address.js";
 import { html, useEffect, useState } from "../libraries/preact.js";
 import { useAnswer } from "../loading.js";
 import { Button } from "../pieces/button.js";
@@ -22,7 +22,7 @@ export function QueueScreen({ line, values }) {
   const [showsDownloads, setShowsDownloads] = useState(false);
   const [visit, setVisit] = useState(0);
   function turnTo(beforeId) {
-    location.assign(addressOf("review", { ...filters, before_id: beforeId }));
+    goTo("review", { ...filters, before_id: beforeId });
     setVisit(visit + 1); // the newest page has the same address as before, and must still be read again
     scrollTo(0, 0);
   }
