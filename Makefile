@@ -1,9 +1,9 @@
-# Each target installs what it needs, on Debian 12 or a relative.
+# Each target installs what it needs, on Debian 12 or a relative that has the Python of .python-version.
 VENV ?= .venv
-PYTHON ?= python3
+PYTHON ?= python$(file < .python-version)
 BIN := $(VENV)/bin
 
-BASE_PACKAGES := python3-venv libgomp1
+BASE_PACKAGES := libgomp1
 TEST_PACKAGES := chromium firefox-esr fonts-dejavu-core gcc git iproute2 libc6-dev mosquitto mosquitto-clients openssl prometheus systemd libaravis-0.8-0 \
 	gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad \
 	gir1.2-gst-rtsp-server-1.0 python3-gi

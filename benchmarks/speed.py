@@ -168,7 +168,9 @@ def _race(work, bottles):
     """Each side's best round. They take turns, because the machine's speed drifts."""
 
     def best(rounds):
-        return {key: best([one[key] for one in rounds]) for key in rounds[0]} if type(rounds[0]) is dict else min(rounds)
+        if not isinstance(rounds[0], dict):
+            return min(rounds)
+        return {key: best([one[key] for one in rounds]) for key in rounds[0]}
 
     return best([_round(work, bottles) for _ in range(ROUNDS)])
 

@@ -6,9 +6,7 @@ import queue
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class BlockingWork:
@@ -19,7 +17,7 @@ class BlockingWork:
         self._calls: queue.SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None] = queue.SimpleQueue()
         threading.Thread(target=self._serve, name=name, daemon=True).start()
 
-    def run(self, function: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
+    def run[T](self, function: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
         result: asyncio.Future[T] = self._loop.create_future()
         self._calls.put((partial(function, *arguments), result))
         return result
@@ -43,7 +41,7 @@ class BlockingWork:
         return True
 
 
-def in_thread(function: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
+def in_thread[T](function: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
     """One call, on a thread of its own."""
     work = BlockingWork(getattr(function, "__name__", "call"))
     result = work.run(function, *arguments)

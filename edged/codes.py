@@ -39,5 +39,5 @@ class UnfitFrame(BadInput):
         super().__init__(reason)
         self.refusal = Refusal(code, reason)
 
-    def __reduce__(self) -> tuple[type["UnfitFrame"], tuple[object, ...]]:
+    def __reduce__(self) -> tuple[type[UnfitFrame], tuple[object, ...]]:
         return type(self), tuple(self.refusal)

@@ -1,7 +1,5 @@
 """Every Prometheus metric. docs/monitoring.md explains them."""
 
-from typing import TypeVar
-
 from prometheus_client import (
     CollectorRegistry,
     Counter,
@@ -10,8 +8,6 @@ from prometheus_client import (
     ProcessCollector,
     disable_created_metrics,
 )
-
-M = TypeVar("M", Counter, Gauge, Histogram)
 
 BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.015, 0.025, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10)
 REQUEST_OUTCOMES = ("accepted", "malformed", "retained", "repeated")
@@ -84,7 +80,7 @@ class Metrics:
     def _histogram(self, name: str, text: str, *labels: str) -> Histogram:
         return self._noted(Histogram(f"edged_{name}", text, labels, registry=self.registry, buckets=BUCKETS), labels)
 
-    def _noted(self, metric: M, labels: tuple[str, ...]) -> M:
+    def _noted[M: (Counter, Gauge, Histogram)](self, metric: M, labels: tuple[str, ...]) -> M:
         if "station" in labels:
             self._by_station.append(metric)
         return metric

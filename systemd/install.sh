@@ -4,7 +4,7 @@ set -eu
 here=$(dirname "$0")
 
 if [ ! -x /opt/edged/bin/edged ]; then
-    echo "Install the runtime first: python3 -m venv /opt/edged && /opt/edged/bin/pip install PATH-OR-URL" >&2
+    echo "Install the runtime first: python3.14 -m venv /opt/edged && /opt/edged/bin/pip install PATH-OR-URL" >&2
     exit 2
 fi
 id edged >/dev/null 2>&1 || useradd --system --home-dir /var/lib/edged --shell /usr/sbin/nologin edged

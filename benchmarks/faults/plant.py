@@ -152,7 +152,7 @@ class PlcFeed(Feed):
                 plc.scan()
             elif Status.READY in plc.status:
                 self._trigger(plc)
-        except (ModbusException, OSError, AssertionError, AttributeError):
+        except ModbusException, OSError, AssertionError, AttributeError:
             self._plc = None
             time.sleep(0.1)
 

@@ -103,7 +103,7 @@ def _views(path: Path, name: str, only: str | None) -> Mapping[str, CameraConfig
     return {only: views[only]} if only else views
 
 
-def _frames(config: CameraConfig, every: float, stop: threading.Event) -> Generator[Frame, None, None]:
+def _frames(config: CameraConfig, every: float, stop: threading.Event) -> Generator[Frame]:
     presence = Presence(config.presence_contrast, config.presence_area) if config.trigger == "presence" else None
     with contextlib.ExitStack() as stack:
         depth = stack.enter_context(_depth_camera(config))

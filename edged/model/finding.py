@@ -47,11 +47,11 @@ class Finding:
     """Locating fails the part, whatever the model makes of it."""
     parts: list[Pocket] | None = None
     """For a tray, in reading order."""
-    views: Mapping[str, "Finding"] = field(default_factory=dict)
+    views: Mapping[str, Finding] = field(default_factory=dict)
     """Where there are several cameras. The other fields are then those of the view that decided."""
     view: str = MAIN_VIEW
 
-    def of_view(self, view: str) -> "Finding":
+    def of_view(self, view: str) -> Finding:
         return self.views.get(view, self)
 
     @classmethod

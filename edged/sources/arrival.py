@@ -92,7 +92,7 @@ class Arrivals:
         names = [one for own in files.values() for one in own]
         states = [state_of(one) for one in names]
         # A share's clock may be far from ours, so only our own watching is reason to give up on a file.
-        watched = min(map(self._watch, names, states))
+        watched = min(map(self._watch, names, states, strict=True))
         if max(watched, min(map(age_of, states))) < STILL_S:
             return None
         is_whole = all(len(own) == 1 + (view in with_geometry) for view, own in files.items())

@@ -34,7 +34,7 @@ def connect(
     was_frozen: bool = False,
     copy: Copy = np.copy,
     on_advice: Callable[[str], None] = log.warning,
-) -> Generator[Shot | None, None, None]:
+) -> Generator[Shot | None]:
     """One connection's shots, and None whenever a camera that may be silent proves to be well.
 
     Ends with the recording or on `stop`. Raises CameraError, or BadInput where a retry cannot help.
@@ -57,7 +57,7 @@ def connect(
                 triggered=source.is_live and config.trigger in ("mqtt", "modbus"),
             )
             yield from _receive(channel, source, config, stop, copy, on_advice)
-        except (EOFError, OSError):
+        except EOFError, OSError:
             raise CameraError("its capture process died") from None
         finally:
             kill_child(process)

@@ -149,7 +149,7 @@ class WatchedFolder:
         scanner.kernel_tells = len(files) == len(changed)
 
 
-def _changes_in(folder: Path) -> Generator[set[str], None, None]:
+def _changes_in(folder: Path) -> Generator[set[str]]:
     """The paths that the kernel says have changed, after POLL_S at most. Where it cannot say, none."""
     step = round(1000 * POLL_S)
     while True:

@@ -141,7 +141,8 @@ class Presence:
         if (bits := significant_bits(small)) > self._bits:
             self._belt = None if self._belt is None else self._belt / 2 ** (bits - self._bits)
             self._bits = bits
-        return np.atleast_3d(cv2.blur(small.astype(np.float32) / 2 ** (self._bits - 8), (3, 3)))
+        levels: Array = small.astype(np.float32) / (1 << (self._bits - 8))
+        return np.atleast_3d(np.asarray(cv2.blur(levels, (3, 3)), np.float32))
 
     def _differs_from_last(self, picture: Array) -> bool:
         last, self._last_picture = self._last_picture, picture

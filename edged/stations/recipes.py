@@ -42,7 +42,7 @@ class Recipes:
         self._disk = services.recipe_disk
 
     @classmethod
-    async def read(cls, line: LineConfig, station: str, services: Services) -> "Recipes":
+    async def read(cls, line: LineConfig, station: str, services: Services) -> Recipes:
         """As the last run left them. Raises BadInput if the chosen one is no longer listed."""
         recipes = cls(station, line.stations[station], await in_thread(chosen_recipe, line, station), services)
         if recipes.choice.recipe != UNKNOWN_RECIPE and not await in_thread(is_stored, line.state_dir, station):

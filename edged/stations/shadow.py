@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class _Job:
-    sender: "Shadow"
+    sender: Shadow
     frame: Frame
     verdict: Verdict
     entry: int

@@ -64,7 +64,7 @@ class Changes:
         key = int(total.last_at // MINUTE * MINUTE), counted
         self.totals[key] = self.totals[key] + total if key in self.totals else total
 
-    def extend(self, later: "Changes") -> None:
+    def extend(self, later: Changes) -> None:
         for entry in later.entries.values():
             self.add(entry, later.consumers[entry.id])
         for taken in later.taken:

@@ -89,7 +89,7 @@ def _stored(line: LineConfig, station: str) -> Choice | None:
         fields = json.loads(read_bytes(path, MAX_BYTES))
         if (version := int(fields["format_version"])) <= FORMAT_VERSION:
             return Choice.model_validate(fields)
-    except (BadInput, ValueError, KeyError, TypeError, RecursionError):
+    except BadInput, ValueError, KeyError, TypeError, RecursionError:
         return None
     raise BadInput(f"{path} has format version {version}; this edged reads {FORMAT_VERSION}: upgrade it")
 
@@ -100,5 +100,5 @@ def _in_outbox(path: Path, station: str) -> Choice | None:
     unless_chosen = None if any(path.parent.glob(f"{path.name}.damaged-*")) else DEFAULT_RECIPE
     try:
         return Choice(recipe=read_facts(path, station, kind).get(key, unless_chosen))
-    except (sqlite3.Error, OSError, ValueError):
+    except sqlite3.Error, OSError, ValueError:
         return None

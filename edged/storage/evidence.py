@@ -107,7 +107,7 @@ class Evidence:
         rows = self._select(f"SELECT * FROM records WHERE id IN (SELECT id {{}} {order} LIMIT {limit}) {order}", query)
         try:
             return [self._record(dict(row)) for row in rows]
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise Damaged("a record is damaged; the daemon mends the index when it starts") from None
 
     def find_all(self, query: Query) -> Iterator[Record]:

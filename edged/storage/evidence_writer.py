@@ -94,7 +94,7 @@ class EvidenceWriter:
         try:
             with self._transaction() as connection:
                 added = connection.execute(insert, (*row.values(), self._clock.now())).rowcount
-        except (OSError, sqlite3.Error):
+        except OSError, sqlite3.Error:
             for file in files:
                 self._remove(file)
             raise

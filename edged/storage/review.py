@@ -26,7 +26,7 @@ def require_known_review_format(folder: Path) -> None:
     with naming(folder / REVIEW_MARKER):
         try:
             version = json.loads(read_bytes(folder / REVIEW_MARKER, 10_000))["format_version"]
-        except (ValueError, KeyError, TypeError, RecursionError):
+        except ValueError, KeyError, TypeError, RecursionError:
             raise BadInput("it is damaged; copy the folder from the line again") from None
         if version != FORMAT_VERSION:
             raise BadInput(f"it has format version {version}; this edged reads {FORMAT_VERSION}: upgrade it")

@@ -48,7 +48,7 @@ class Total:
     last_entry: int = 0
     """The journal's entries that it counts lie between these."""
 
-    def __add__(self, other: "Total") -> "Total":
+    def __add__(self, other: Total) -> Total:
         return Total(
             self.amount + other.amount,
             min(self.first_at, other.first_at),

@@ -49,8 +49,8 @@ class Worker(asyncio.BufferedProtocol):
     def __init__(
         self,
         shared: SharedPixels,
-        on_results: Callable[["Worker", list[Result]], None],
-        on_death: Callable[["Worker"], None],
+        on_results: Callable[[Worker, list[Result]], None],
+        on_death: Callable[[Worker], None],
     ) -> None:
         self.jobs: deque[Job] = deque()
         """What it has been sent. It is working on the first."""

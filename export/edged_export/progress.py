@@ -3,11 +3,9 @@
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from tqdm import tqdm
 
-T = TypeVar("T")
 LOG_EVERY_S = 20
 
 
@@ -15,7 +13,7 @@ def note(text: str) -> None:
     tqdm.write(text, file=sys.stderr)
 
 
-def progress(items: Iterable[T], label: str, total: int) -> Iterator[T]:
+def progress[T](items: Iterable[T], label: str, total: int) -> Iterator[T]:
     if sys.stderr.isatty():
         yield from tqdm(items, label, total, leave=False)
         return

@@ -1,6 +1,7 @@
 """What training works out about a product's place, and what the locator then finds. No network is needed."""
 
 import re
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -69,6 +70,16 @@ def test_training_tells_a_part_a_scene_and_a_texture(tmp_path, loose, scene):
     assert 128 < loose.spec.locator.window[2] - loose.spec.locator.window[0] < 165, "the pixels go on the part"
     assert scene.spec.locator.part is None, "following the part alone would hide its place in the fixture"
     assert view_of(tmp_path, map(cloth, range(20))).spec.locator is None
+
+
+@pytest.mark.parametrize(
+    ("part_side", "options", "side"), [(96, {}, 96), (48, {}, 128), (96, {"mm_per_pixel": 0.1}, 128)]
+)
+def test_a_part_gets_the_smaller_input_unless_detail_would_be_lost(tmp_path, part_side, options, side):
+    write_all(tmp_path / "good", (board(seed, anywhere(seed)) for seed in range(20)))
+    parts = survey(list_pictures(tmp_path), geometry=False).parts
+    width, height = choose_view(parts, Options(**options), replace(SHAPE, part_side=part_side)).size
+    assert (width * height) ** 0.5 == pytest.approx(side, abs=8)
 
 
 def test_a_faint_body_and_a_faint_fixture_stay_in_view(tmp_path):

@@ -84,4 +84,4 @@ def test_one_sentence_says_whether_the_new_model_is_better(misses, rejects, judg
         defects = [Row(bad, "pass" if number < missed else "fail", 0) for number in range(20)]
         return defects + [Row(good, "fail" if number < rejected else "pass", 0) for number in range(20)]
 
-    assert compare(*map(rows, misses, rejects))["conclusion"].startswith(f"The new model {judgement}")
+    assert compare(*map(rows, misses, rejects, strict=True))["conclusion"].startswith(f"The new model {judgement}")

@@ -65,6 +65,8 @@ def test_misfiled_defects_are_found_and_good_parts_are_seldom_taken_for_them():
     assert found(np.array([0.2, 0.3, 0.5, 60])) == []
     rare_but_good = np.append(samples[:4], [8.5, 9])
     assert found(rare_but_good) == [] and found(np.append(rare_but_good, 30)) == [242]
+    rare_variant = np.append(samples[:4], [8.5, 9, 9.5, 10])
+    assert found(rare_variant) == []
 
 
 def test_known_defects_lower_the_threshold_only_so_far():

@@ -132,7 +132,7 @@ class ModbusAdapter(Adapter):
         try:
             server = ModbusTcpServer(devices, address=address, max_silence=600)
             await server.serve_forever(background=True)
-        except (OSError, RuntimeError):
+        except OSError, RuntimeError:
             raise EdgedError(
                 f"modbus.listen: cannot listen on {address}; is it in use, or a port under 1024?"
             ) from None

@@ -64,7 +64,7 @@ class Connector:
         client.on_connect = lambda _client, _data, _flags, reason, properties: answers.extend((reason, properties))
         try:
             client.connect(self.config.host, self.config.port, self.config.keepalive_s, **options)
-        except (ConnectionResetError, ssl.SSLEOFError):
+        except ConnectionResetError, ssl.SSLEOFError:
             raise ConnectionError("it hangs up; check mqtt.tls and mqtt.port") from None
         connection: Any = client.socket()
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

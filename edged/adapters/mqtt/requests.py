@@ -1,6 +1,6 @@
 """How triggers and commands are read."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field, StrictInt, StrictStr, ValidationError
 
@@ -9,7 +9,6 @@ from edged.errors import BadInput, first_problem
 MAX_MESSAGE_BYTES = 4096
 
 Text = Annotated[StrictStr, Field(min_length=1, max_length=256)]
-Request = TypeVar("Request", bound=BaseModel)
 
 
 class TriggerRequest(BaseModel):
@@ -26,7 +25,7 @@ class Command(Addressed):
     recipe: Text
 
 
-def parse(kind: type[Request], payload: bytes) -> Request:
+def parse[Request: BaseModel](kind: type[Request], payload: bytes) -> Request:
     if len(payload) > MAX_MESSAGE_BYTES:
         raise BadInput(f"the message has {len(payload):,} bytes; the limit is {MAX_MESSAGE_BYTES:,}")
     try:

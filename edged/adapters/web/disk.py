@@ -3,14 +3,11 @@
 import functools
 import threading
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 from flask import abort
 
 MAX_DISK_REQUESTS = 12
 _places = threading.Semaphore(MAX_DISK_REQUESTS)
-Arguments = ParamSpec("Arguments")
-Answer = TypeVar("Answer")
 
 
 def take_place() -> Callable[[], None]:
@@ -20,7 +17,7 @@ def take_place() -> Callable[[], None]:
     return _places.release
 
 
-def uses_disk(route: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
+def uses_disk[**Arguments, Answer](route: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
     @functools.wraps(route)
     def limited(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Answer:
         give_back = take_place()

@@ -59,7 +59,7 @@ class Point(NamedTuple):
     """The longest."""
     setup: Setup
 
-    def joined(self, later: "Point") -> "Point":
+    def joined(self, later: Point) -> Point:
         scores = [score for score in (self.lowest, self.highest, later.highest) if score is not None]
         worst = min(self.verdict, later.verdict, key=WORST_FIRST.index)
         longest = max(self.latency, later.latency)

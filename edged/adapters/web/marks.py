@@ -38,7 +38,7 @@ def mark_routes(line: LineAccess, store: Evidence) -> Blueprint:
             try:
                 folder = keep_reviewed(root, record, mark)
                 store.set_mark(id_, mark)
-            except (OSError, sqlite3.Error):
+            except OSError, sqlite3.Error:
                 with contextlib.suppress(OSError):  # a mark that is reported as not saved must teach nothing
                     keep_reviewed(root, record, record.mark)
                 raise

@@ -4,9 +4,6 @@ import resource
 import threading
 import time
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 TICK_S, PAUSE_S = 0.01, 0.05
 # A read that has had to wait this long shows that nothing is queued up any more.
@@ -23,7 +20,7 @@ class ArrivalClock:
         """The start and end of the last time that this whole process stood still."""
         threading.Thread(target=self._tick, daemon=True).start()
 
-    def timed(self, read: Callable[[], T]) -> T:
+    def timed[T](self, read: Callable[[], T]) -> T:
         began, before = time.monotonic(), resource.getrusage(resource.RUSAGE_THREAD)
         data = read()
         after = resource.getrusage(resource.RUSAGE_THREAD)

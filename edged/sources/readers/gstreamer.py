@@ -107,7 +107,7 @@ def _frame(caps: str, payload: bytes) -> Frame:
             int(fields["width"]),
             int(fields["height"]),
         )
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise CameraError("the pipeline does not end in raw video") from None
     used = width * channels * np.dtype(dtype).itemsize
     stride = (used + 3) // 4 * 4  # GStreamer pads rows to 4 bytes

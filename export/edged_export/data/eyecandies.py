@@ -39,7 +39,7 @@ def read_metres(picture: Path) -> Array:
     try:
         span = yaml.safe_load(read_bytes(notes, 10_000))["normalization"]
         nearest, furthest = float(span["min"]), float(span["max"])
-    except (yaml.YAMLError, KeyError, TypeError, ValueError):
+    except yaml.YAMLError, KeyError, TypeError, ValueError:
         raise BadInput(f"{notes.name} lacks normalization.min and normalization.max") from None
     return np.asarray(depth * np.float32((furthest - nearest) / MAX_DEPTH_LEVEL) + np.float32(nearest))
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from edged.model.view import Sample, View
 from edged.parallel import ordered_map
 from edged_export.data.survey import PartPicture
 from edged_export.progress import progress
-
-T = TypeVar("T")
 
 
 class Samples:
@@ -32,7 +29,7 @@ class Samples:
             self._health[part.digest] = health.measure(crop.cut.pixels, self._inspected)
         return crop.sample
 
-    def map(self, work: Callable[[Sample], T], parts: Sequence[PartPicture], label: str) -> Iterator[T]:
+    def map[T](self, work: Callable[[Sample], T], parts: Sequence[PartPicture], label: str) -> Iterator[T]:
         return progress(ordered_map(lambda part: work(self.one(part)), parts), label, len(parts))
 
     def worst_pockets(self, pockets: Sequence[PartPicture], score: Callable[[Sample], float]) -> list[PartPicture]:

@@ -44,12 +44,12 @@ class PartPicture:
     """Roughly its brightness and contrast, as shares of its own range."""
     mosaic: bool = False
     """It is a colour camera's raw Bayer pattern, saved as grey."""
-    whole: "PartPicture | None" = None
+    whole: PartPicture | None = None
     """The tray that it was cut out of, if any."""
     pocket: int = 0
 
     @property
-    def source(self) -> "PartPicture":
+    def source(self) -> PartPicture:
         """The user's own picture."""
         return self.whole or self
 
@@ -81,7 +81,7 @@ class Survey:
     copies: int
     """Of another picture, or further frames of its part."""
 
-    def without_repeats(self, repeats: Sequence[PartPicture]) -> "Survey":
+    def without_repeats(self, repeats: Sequence[PartPicture]) -> Survey:
         digests = {part.digest for part in repeats}
         return Survey(
             [part for part in self.parts if part.digest not in digests], self.unreadable, self.copies + len(digests)

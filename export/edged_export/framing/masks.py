@@ -55,9 +55,9 @@ def on_the_part(mask: Array, learnt: Learnt, pose: Pose, area: Window) -> Array:
     """The pieces of the mask that lie mostly on a part at this pose."""
     placement = Placement(pose, Window(*learnt.spec.template_window))
     part = placement.paste(learnt.pictures["outline"], area, size_of(mask)) > 0
-    _, pieces = cv2.connectedComponents(mask)
+    pieces = cv2.connectedComponents(mask)[1].astype(np.intp)
     covered = np.bincount(pieces.ravel(), part.ravel()) / np.maximum(np.bincount(pieces.ravel()), 1)
-    return np.asarray(mask * (covered > 0.5).take(pieces.astype(np.intp)))
+    return np.asarray(mask * (covered > 0.5).take(pieces))
 
 
 def variation_under(

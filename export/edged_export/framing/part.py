@@ -127,7 +127,7 @@ def _describe(found: Segmentation, poses: list[Pose], *, turns: bool) -> Learnt:
     # A part that fills the frame needs no window past the frame's edge.
     x, y, _ = statistics["usual"]
     frame = Window(-x, -y, area.right - x, area.bottom - y).grown(statistics["shift_spread"])
-    clipped = Window(*map(max, around[:2], frame[:2]), *map(min, around[2:], frame[2:]))
+    clipped = Window(*map(max, around[:2], frame[:2], strict=True), *map(min, around[2:], frame[2:], strict=True))
     matches = [template.match(frame, pose, turns=turns)[1] for frame, pose in zip(found.frames, poses, strict=True)]
     usual_match = float(np.quantile(matches, 0.1)) - MATCH_ALLOWANCE
     share = float(np.median([blob.share for blob in found.blobs]))

@@ -57,7 +57,7 @@ def _freeze_stages(graph: Graph, network: Any, picture: str, size: tuple[int, in
     return [Stage(name, maps.shape[1], stride) for name, maps, stride in zip(outputs, expected, strides, strict=True)]
 
 
-def _mobile_net(module: "_Stages", example: Tensor) -> onnx.ModelProto:
+def _mobile_net(module: _Stages, example: Tensor) -> onnx.ModelProto:
     graph = Graph()
     picture = graph.input("in", np.float32, example.shape)
     normalised = graph("Mul", graph("Sub", picture, module.mean.numpy()), module.scale.numpy())

@@ -83,7 +83,7 @@ class Platt:
     intercept: float
 
     @classmethod
-    def fit(cls, raw: Array, defective: Array) -> "Platt":
+    def fit(cls, raw: Array, defective: Array) -> Platt:
         centre, scale = raw.mean(), max(raw.std(), 1e-6)
         fitted = LogisticRegression(class_weight="balanced").fit(((raw - centre) / scale)[:, None], defective)
         # A learner that does worse than chance has learnt noise, and turning it round would learn it again.

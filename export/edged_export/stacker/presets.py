@@ -22,15 +22,11 @@ class Preset:
     cross_validated: bool
     """Choices, threshold and figures by nested cross-validation, in place of one 6:2:2 split."""
     side: int = 128
-    part_side: int | None = None
-    """In place of `side`, for a located part."""
     scales: int = 3
 
     @property
     def input_shape(self) -> InputShape:
-        return InputShape(
-            self.side, step=8, square=self.square, grey=True, locate=self.locate, part_side=self.part_side
-        )
+        return InputShape(self.side, step=8, square=self.square, grey=True, locate=self.locate)
 
 
 PRESETS = {
