@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edged.arrays import Array
+from edged.memory import memory_file
 from edged.pictures.frame import Frame
 
 # Only addresses: a page takes memory once it has been written.
@@ -30,7 +31,7 @@ class SharedPixels:
 
     def __init__(self, descriptor: int | None = None) -> None:
         """A worker gives the daemon's `descriptor`."""
-        self.descriptor = os.memfd_create("edged-frames") if descriptor is None else descriptor
+        self.descriptor = memory_file("edged-frames") if descriptor is None else descriptor
         self._memory: mmap.mmap | None = None
         # Under a tight `ulimit` nothing is shared, and frames travel through the worker's socket.
         with contextlib.suppress(OSError, ValueError):

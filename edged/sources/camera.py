@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 import socket
 import threading
 import time
@@ -16,6 +15,7 @@ from edged.codes import Code, Refusal
 from edged.config.schema import CameraConfig
 from edged.config.source import Source
 from edged.errors import BadInput
+from edged.memory import memory_file
 from edged.pictures.frame import Frame
 from edged.sources.handover import Channel, Copy
 from edged.sources.shot import CameraError, Frozen, Shot, bad_frame
@@ -40,7 +40,7 @@ def connect(
     Ends with the recording or on `stop`. Raises CameraError, or BadInput where a retry cannot help.
     """
     ours, theirs = socket.socketpair()
-    memory = os.memfd_create("edged-frame")
+    memory = memory_file("edged-frame")
     with theirs, contextlib.closing(Channel(ours.detach(), memory)) as channel:
         process = start_child("edged.sources.capture", theirs.fileno(), memory)
         theirs.close()

@@ -8,6 +8,8 @@ from functools import cache
 
 import cv2
 
+from edged.memory import memory_file
+
 DEBUG_LEVEL = "48"
 # The lines of the levels up to "info".
 REMARK = re.compile(rb"^\[OPENCV:FFMPEG:(?:\d|0\d|16|24|32)\].*", re.MULTILINE)
@@ -49,6 +51,6 @@ class DamageWatch:
 
 @cache
 def _redirected_output() -> int:
-    log = os.memfd_create("edged-decoder-log")
+    log = memory_file("edged-decoder-log")
     os.dup2(log, sys.stdout.fileno())
     return log
