@@ -37,6 +37,6 @@ def health(data):
         view, trained = training.view, training.health_spec()
         pictures = [part.read().pixels for part in in_test(parts)]
         for label, change in CHANGES.items():
-            samples = (view.look(Frame(change(pixels)))[0][0].cut.pixels for pixels in pictures)
+            samples = (view.look(Frame(change(pixels)))[0].cut.pixels for pixels in pictures)
             results[label][name] = np.mean([bool(complaint(measure(one), trained)) for one in samples])
     return results

@@ -22,7 +22,7 @@ class LineAccess(Protocol):
     def stations(self) -> Mapping[str, StationControl]:
         """During a reload it may lack a station that the new configuration names."""
 
-    def start_chore(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+    def start_task(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
         """Work that goes on until the daemon stops. If it fails, so does the daemon."""
 
     def is_healthy(self) -> bool: ...

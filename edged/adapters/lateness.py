@@ -7,7 +7,7 @@ from collections.abc import Callable
 # A path is checked this often. Up to GRACE_S beyond its usual round trip counts as no wait.
 CHECK_EVERY_S, GRACE_S = 0.04, 0.08
 # What waited through a pause may come just after the check that ends it, so the pause counts this much longer.
-AFTERMATH_S = 0.15
+PAUSE_EXTENSION_S = 0.15
 
 
 class Lateness:
@@ -25,7 +25,8 @@ class Lateness:
         now = self._clock()
         self._round_trip = min(self._round_trip, now - sent)
         if now - self._flowing_at > self._allowed():
-            self._pause = min(self._flowing_at, self._paused_since(now)), now + AFTERMATH_S
+            began = min(self._flowing_at, self._paused_since(now))
+            self._pause = began, now + PAUSE_EXTENSION_S
         self._flowing_at = sent
 
     def seconds(self) -> float:

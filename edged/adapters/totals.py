@@ -21,7 +21,7 @@ class TotalsAdapter(Adapter):
         self._counted_until: dict[str, float] = {}
 
     async def start(self) -> None:
-        self.line.start_chore(self._count_regularly())
+        self.line.start_task(self._count_regularly())
 
     async def stop(self) -> None:
         for station in list(self._states):
@@ -48,7 +48,8 @@ class TotalsAdapter(Adapter):
 
     def _count_conditions(self, station: str) -> None:
         now, wall = time.monotonic(), time.time()
-        seconds, self._counted_until[station] = now - self._counted_until.get(station, now), now
+        seconds = now - self._counted_until.get(station, now)
+        self._counted_until[station] = now
         if state := self._states.get(station):
             for name in state.conditions:
                 counted = Counted(station, state.recipe, state.model, CONDITION, name)

@@ -14,7 +14,6 @@ from edged.errors import BadInput, naming
 from edged.model.archive import load_archive
 from edged.model.inspector import Inspector, probe_sample
 from edged.model.locating.placement import Placement, Pose, Window
-from edged.model.measuring import FURTHER_LOOKS
 from edged.model.tray import Tray
 from edged.model.view import Sample, View
 from edged.pictures.frame import Frame
@@ -37,8 +36,8 @@ def bench(model: Path, seconds: float, threads: int, as_json: bool) -> None:
     if inspector.tray:
         frame = _filled_tray(frame, inspector.tray)
     limit = inspector.manifest.millimetres and inspector.manifest.millimetres.min_defect
-    # Measuring small blemishes and painting them out takes about as long again as each further look.
-    slowest_path = 1 + 2 * FURTHER_LOOKS if limit else 1
+    # With a limit the model may run twice, and painting out small blemishes takes about as long as a third run.
+    slowest_path = 3 if limit else 1
     times: list[float] = []
     end = time.perf_counter() + seconds
     while (started := time.perf_counter()) < end or len(times) < 5:

@@ -40,15 +40,18 @@ def check(config: Path) -> None:
     """
     line = load_config(config)
     read_token(line.http)
-    failures: list[type[EdgedError]] = []
+    failures: list[Exception] = []
     for subject, trial in _trials(line):
         try:
             click.echo(f"ok      {subject}: {trial()}")
         except (BadInput, CameraError, OSError) as error:
             click.echo(f"FAILED  {subject}: {error}")
-            failures.append(BadInput if isinstance(error, BadInput) else EdgedError)
+            failures.append(error)
     if failures:
-        raise (BadInput if BadInput in failures else EdgedError)(f"{config}: {len(failures)} of the checks failed")
+        message = f"{config}: {len(failures)} of the checks failed"
+        if any(isinstance(failure, BadInput) for failure in failures):
+            raise BadInput(message)
+        raise EdgedError(message)
 
 
 def _trials(line: LineConfig) -> Iterator[tuple[str, Callable[[], str]]]:

@@ -48,7 +48,11 @@ def report(config: Path, by: str | None, as_json: bool, as_csv: bool, **when: An
     if as_json:
         click.echo(json.dumps(totals, indent=1))
         return
-    (_print_csv if as_csv else _print_table)(totals.get("periods", [totals]))
+    spans = totals.get("periods", [totals])
+    if as_csv:
+        _print_csv(spans)
+    else:
+        _print_table(spans)
     for note in totals["notes"]:
         click.echo(note, err=as_csv)
 
@@ -59,11 +63,10 @@ def _span(line: LineConfig, since: float | None, until: float | None, shift: str
     if shift:
         current = period_at(_shifts(line), time.time())
         return current if shift == "current" else period_at(_shifts(line), current.since - 1)
-    span = (
-        period_at(MIDNIGHT, day)
-        if day is not None
-        else Span(-math.inf if since is None else since, math.inf if until is None else until)
-    )
+    if day is not None:
+        span = period_at(MIDNIGHT, day)
+    else:
+        span = Span(-math.inf if since is None else since, math.inf if until is None else until)
     if span.since >= span.until:
         raise BadInput("--since must be before --until")
     return span
@@ -78,7 +81,9 @@ def _shifts(line: LineConfig) -> Sequence[TimeOfDay]:
 def _gather(line: LineConfig, span: Span, starts: Sequence[TimeOfDay] | None) -> dict[str, Any]:
     with reading_journal(line.outbox_file) as connection:
         kept = first_and_last(connection) if connection else None
-        spans = [span, *(_periods_within(span, kept, starts) if kept and starts else ())]
+        spans = [span]
+        if kept and starts:
+            spans += _periods_within(span, kept, starts)
         sums = [sum_totals(connection, one) if connection else Sums({}, True) for one in spans]
     notes = []
     if kept is None:
@@ -118,14 +123,16 @@ def _print_table(spans: list[dict[str, Any]]) -> None:
             for own in totals["models"]:
                 click.echo(_row(f"  {own['recipe']}, {own['model']}", own))
             for name, label in LABELS.items():
-                show = (
-                    (lambda seconds: timedelta(seconds=round(seconds)))
-                    if name == "condition_seconds"
-                    else "{:,}".format
-                )
                 if totals[name]:
-                    click.echo(f"  {label}: " + ", ".join(f"{key} {show(one)}" for key, one in totals[name].items()))
+                    amounts = (f"{key} {_amount_text(name, amount)}" for key, amount in totals[name].items())
+                    click.echo(f"  {label}: {', '.join(amounts)}")
         click.echo()
+
+
+def _amount_text(breakdown: str, amount: float) -> str:
+    if breakdown == "condition_seconds":
+        return str(timedelta(seconds=round(amount)))
+    return f"{amount:,}"
 
 
 def _row(name: str, totals: dict[str, Any]) -> str:

@@ -231,7 +231,9 @@ class StationConfig(CameraConfig):
     @model_validator(mode="after")
     def _views_can_be_paired(self) -> Self:
         """Files are paired by name, and the frames of cameras by time."""
-        for name, view in self.by_view.items() if self.views else ():
+        if not self.views:
+            return self
+        for name, view in self.by_view.items():
             if view.watches_folder != self.watches_folder:
                 raise ValueError(f"views.{name}: watched folders and cameras cannot see one part together")
             if not (view.watches_folder or view.is_paced):

@@ -53,13 +53,15 @@ class Line:
             self._delivery, self.journal, Models(shared), shared, BlockingWork("recipes"), config.state_dir, pictures
         )
         self._loss, self._loss_at = "", -math.inf
-        self._chores: list[asyncio.Task[None]] = []
-        self._journal_chores: list[asyncio.Task[None]] = []
+        self._tasks: list[asyncio.Task[None]] = []
+        self._journal_is_open = False
 
     async def start(self) -> None:
         await self.journal.open()
-        self._journal_chores = [self.start_chore(self._keep_journal()), self.start_chore(self._sync_journal())]
-        self.start_chore(self._keep_totals())
+        self._journal_is_open = True
+        self.start_task(self._maintain_journal())
+        self.start_task(self._sync_journal())
+        self.start_task(self._thin_out_totals())
         with self._services.models.keeping_all():
             loaded = await self._load(self.config)
             await self._configure_adapters(self.config)
@@ -92,16 +94,16 @@ class Line:
         self._services.models.stop()
         await self.journal.all_told()
         await asyncio.gather(*(adapter.stop() for adapter in self._adapters))
-        for chore in self._chores:
-            chore.cancel()
-        if self._journal_chores:
+        for task in self._tasks:
+            task.cancel()
+        if self._journal_is_open:
             await self.journal.close()
 
     def maintain(self, elapsed: float) -> None:
         """A few times a second."""
-        for chore in self._chores:
-            if chore.done() and not chore.cancelled():
-                chore.result()  # a failure ends the daemon, which is better than going on without it
+        for task in self._tasks:
+            if task.done() and not task.cancelled():
+                task.result()  # a failure ends the daemon, which is better than going on without it
         self._services.models.maintain(
             (model for one in self.stations.values() for model in one.models_in_use), elapsed
         )
@@ -111,8 +113,9 @@ class Line:
             station.maintain()
             station.status.update(complaints)
 
-    def start_chore(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        self._chores.append(task := asyncio.create_task(work))
+    def start_task(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.append(task)
         return task
 
     def is_healthy(self) -> bool:
@@ -156,8 +159,10 @@ class Line:
             try:
                 await adapter.apply(config)
             except Exception:
-                for changed in self._adapters[:count] if config is not self.config else ():
-                    await changed.apply(self.config)
+                is_reload = config is not self.config
+                if is_reload:
+                    for changed in self._adapters[:count]:
+                        await changed.apply(self.config)
                 raise
 
     async def _switch(self, config: LineConfig, loaded: Loaded, *, starting: bool = False) -> None:
@@ -190,12 +195,12 @@ class Line:
                 except BadInput as error:
                     raise BadInput(f"stations.{name}.{error}") from None
 
-    async def _keep_journal(self) -> None:
+    async def _maintain_journal(self) -> None:
         while True:
             await asyncio.sleep(STORE_EVERY_S)
             await self.journal.maintain(self.config.outbox)
 
-    async def _keep_totals(self) -> None:
+    async def _thin_out_totals(self) -> None:
         while True:
             await self.journal.thin_out_totals(self.config.totals)
             await asyncio.sleep(THIN_OUT_EVERY_S)

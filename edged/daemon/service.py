@@ -1,4 +1,4 @@
-"""The daemon's event loop: signals, the watchdog, and housekeeping."""
+"""The daemon's event loop: signals, the watchdog, and regular maintenance."""
 
 import asyncio
 import contextlib
@@ -58,14 +58,15 @@ async def _serve(
             reload_wanted.clear()  # signals that come during a reload make one more
             await _reload(line, path)
 
-    running, housekeeping = asyncio.create_task(run()), asyncio.create_task(_keep_house(line))
+    running = asyncio.create_task(run())
+    maintaining = asyncio.create_task(_maintain_regularly(line))
     loop.add_signal_handler(signal.SIGHUP, reload_wanted.set)
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, running.cancel)  # a stop comes first, even in the middle of a reload
-    ended, _ = await asyncio.wait([running, housekeeping], return_when=asyncio.FIRST_COMPLETED)
+    ended, _ = await asyncio.wait([running, maintaining], return_when=asyncio.FIRST_COMPLETED)
     systemd.notify("STOPPING=1")
     running.cancel()
-    housekeeping.cancel()
+    maintaining.cancel()
     await line.stop()
     for task in ended:
         if not task.cancelled():
@@ -73,7 +74,7 @@ async def _serve(
     log.info("Stopped")
 
 
-async def _keep_house(line: Line) -> None:
+async def _maintain_regularly(line: Line) -> None:
     period = systemd.tick_period()
     while True:
         await asyncio.sleep(period)

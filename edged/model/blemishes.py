@@ -79,7 +79,7 @@ class BlemishFinder:
         """float32 [rows, columns, channels]: from what a good part would show there, which is 0 for most pixels."""
         left, top, right, bottom = box
         pixels = self._view.as_model_pixels(self._frame.pixels[top:bottom, left:right])
-        pixels = resize(pixels, (-(-(right - left) // step), -(-(bottom - top) // step)))
+        pixels = resize(pixels, (math.ceil((right - left) / step), math.ceil((bottom - top) / step)))
         actual = np.atleast_3d(cv2.GaussianBlur(pixels.astype(np.float32), (0, 0), BLUR * self._enlarged / step))
         if self._placement and "typical" in self._view.pictures:
             typical = self._view.pictures["typical"]

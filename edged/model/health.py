@@ -39,12 +39,12 @@ def complaint(health: Health, trained: HealthSpec) -> str | None:
         return f"image too dark: brightness {health.brightness:.0f}, at least {darkest:.0f} in training"
     if health.brightness > 255 - (255 - brightest) / BRIGHT_MARGIN:
         return f"image too bright: brightness {health.brightness:.0f}, at most {brightest:.0f} in training"
-    if health.contrast < (least := trained.contrast[0]) / CONTRAST_MARGIN:
-        return f"image has no contrast: {health.contrast:.1f}, at least {least:.1f} in training"
+    least_contrast, most_contrast = trained.contrast
+    if health.contrast < least_contrast / CONTRAST_MARGIN:
+        return f"image has no contrast: {health.contrast:.1f}, at least {least_contrast:.1f} in training"
     # A large defect on a plain part raises the contrast, and must not pass for blur.
-    if (
-        health.sharpness * max(1, health.contrast / max(trained.contrast[1], 1e-3))
-        < (least := trained.sharpness[0]) / SHARPNESS_MARGIN
-    ):
-        return f"image out of focus: sharpness {health.sharpness:.2f}, at least {least:.2f} in training"
+    extra_contrast = max(1, health.contrast / max(most_contrast, 1e-3))
+    least_sharpness, _ = trained.sharpness
+    if health.sharpness * extra_contrast < least_sharpness / SHARPNESS_MARGIN:
+        return f"image out of focus: sharpness {health.sharpness:.2f}, at least {least_sharpness:.2f} in training"
     return None

@@ -103,7 +103,7 @@ class Inspector:
         if name not in self._sessions:
             return self._refused(Code.GEOMETRY_MISSING, "geometry missing")
         try:
-            (crop,), flaw = self.view.look(frame)
+            crop, flaw = self.view.look(frame)
         except UnfitFrame as error:
             return self._refused(*error.refusal)
         # An empty belt has no contrast either, but it is the belt that training saw.

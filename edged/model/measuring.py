@@ -11,8 +11,6 @@ from edged.model.manifest import InputSpec, MillimetreSpec
 from edged.model.view import View
 from edged.pictures.frame import Frame
 
-# The model may run this many more times on a part that has only small blemishes.
-FURTHER_LOOKS = 1
 # Pieces that are closer than this share of the limit are one blemish, as with a broken scratch.
 GAP_SHARE = 0.5
 

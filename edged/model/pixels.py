@@ -40,6 +40,11 @@ def above(values: Array, level: float) -> Array:
     return cv2.threshold(values, level, 255, cv2.THRESH_BINARY)[1]
 
 
+def rim(pixels: Array) -> Array:
+    """The pixels of the first and last row and column, one after another."""
+    return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+
+
 def size_of(pixels: Array) -> Size:
     return pixels.shape[1], pixels.shape[0]
 

@@ -87,25 +87,27 @@ class View:
         frame = Window(-left, -top, width - left, height - top)
         return usual.paste(self.pictures["outline"], frame, size_with_area((width, height), PART_MASK_SIDE))
 
-    def look(self, frame: Frame) -> tuple[list[Crop], Flaw | None]:
+    def look(self, frame: Frame) -> tuple[Crop, Flaw | None]:
         """Raises UnfitFrame for a frame that does not fit the model."""
         pixels = self.searched_pixels(frame)
         depth = frame.depth if self.spec.geometry else None
         if self.spec.geometry and depth is not None:
             depth = without_specks(depth) if self.spec.geometry.specks_are_holes else depth
             check_geometry(depth, frame.size, self.spec.geometry)
-        cuts, flaw = self.cuts(pixels, self.size)
-        return [self._prepare(cut, depth) for cut in cuts], flaw
+        cut, flaw = self.cut(pixels, self.size)
+        return self._prepare(cut, depth), flaw
 
-    def cuts(self, searched_pixels: Array, size: Size) -> tuple[list[Cut], Flaw | None]:
+    def cut(self, searched_pixels: Array, size: Size) -> tuple[Cut, Flaw | None]:
         if self.locator is None:
-            return [Cut(resize(searched_pixels, size))], None
+            return Cut(resize(searched_pixels, size)), None
         frame = Pyramid(searched_pixels, self.area, self.pictures.get("hidden"))
         location = self.locator.locate(frame)
-        return [Cut(frame.cut(at, size), at, frame.seen(at, size)) for at in location.placements], location.flaw
+        placement = location.placement
+        return Cut(frame.cut(placement, size), placement, frame.seen(placement, size)), location.flaw
 
     def sample(self, frame: Frame) -> Sample:
-        return self.look(frame)[0][0].sample
+        crop, _ = self.look(frame)
+        return crop.sample
 
     def searched_pixels(self, frame: Frame) -> Array:
         """The searched area, with the model's bits and channels."""

@@ -95,7 +95,8 @@ class Arrivals:
         watched = min(map(self._watch, names, states, strict=True))
         if max(watched, min(map(age_of, states))) < STILL_S:
             return None
-        is_whole = all(len(own) == 1 + (view in with_geometry) for view, own in files.items())
+        needed_files = {view: 2 if view in with_geometry else 1 for view in files}
+        is_whole = all(len(own) == needed_files[view] for view, own in files.items())
         if (not is_whole and watched < self._companion_wait) or (self._unreadable == states and watched < GIVE_UP_S):
             for other in islice(behind, MAX_WATCHED):  # so that their waits run together
                 if other not in self._watched:
@@ -138,7 +139,8 @@ class Arrivals:
         own, other = state_of(name), state_of(companion)
         if own and other and other < own:
             # It may be the last part's: one that came late, or one whose main picture never came.
-            is_far_older, was_unpaired = (own[0] - other[0]) / 1e9 > self._companion_wait, self._was_unpaired(name)
+            is_far_older = (own[0] - other[0]) / 1e9 > self._companion_wait
+            was_unpaired = self._was_unpaired(name)
             if is_far_older and (was_unpaired or self._has_served(name) or self._has_served(str(companion))):
                 return None
             if (is_far_older or was_unpaired) and self._watch(name, own) < self._companion_wait:

@@ -73,7 +73,8 @@ def _receive(
 ) -> Iterator[Shot | None]:
     may_be_silent = config.trigger == "camera"
     # When a usable frame last came, and what has been wrong with the frames since.
-    last_usable, fault = time.monotonic() + OPEN_TIMEOUT_S, None
+    last_usable = time.monotonic() + OPEN_TIMEOUT_S
+    fault: Refusal | None = None
     opened = False
     while not stop.is_set():
         message = channel.receive() if channel.connection.poll(POLL_S) else {"event": "nothing"}
@@ -83,7 +84,10 @@ def _receive(
             case "advice":
                 on_advice(message["text"])
             case "error":
-                raise (BadInput if message["permanent"] else CameraError)(source.redact(message["text"]))
+                text = source.redact(message["text"])
+                if message["permanent"]:
+                    raise BadInput(text)
+                raise CameraError(text)
             case "silent" if may_be_silent or not source.is_live:
                 opened, last_usable = True, time.monotonic()
                 yield None
@@ -91,14 +95,16 @@ def _receive(
                 shot = _shot(channel.copy_frame(message, copy), message, source, config)
                 yield from [bad_frame(shot.captured, "frame lost by the camera")] * int(message["lost"])
                 yield shot
-                was_well, fault = fault is None, shot.problem if source.is_live else None
+                was_well = fault is None
+                fault = shot.problem if source.is_live else None
                 if fault is None or (was_well and may_be_silent):
                     opened, last_usable = True, time.monotonic()
             case "nothing" if may_be_silent and opened:
                 continue
         if time.monotonic() - last_usable > config.stall_s:
-            silence = f"no frame for {config.stall_s:g} s" if opened else "no frame came after opening"
-            raise Frozen(f"frozen: {fault.reason}") if fault else CameraError(silence)
+            if fault:
+                raise Frozen(f"frozen: {fault.reason}")
+            raise CameraError(f"no frame for {config.stall_s:g} s" if opened else "no frame came after opening")
 
 
 def _shot(frame: Frame | None, message: dict[str, Any], source: Source, config: CameraConfig) -> Shot:
@@ -148,7 +154,8 @@ class Camera:
             try:
                 for shot in connect(self._source, self._config, self._stop, was_frozen=frozen, copy=self._copy):
                     if not up and (shot is None or shot.frame is not None):
-                        up, self.permanent_problem, since = True, None, time.monotonic()
+                        up, since = True, time.monotonic()
+                        self.permanent_problem = None
                         self._on_status(None)
                         self.tried.set()
                     if shot is not None:

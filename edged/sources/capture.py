@@ -53,7 +53,9 @@ def _capture(channel: Channel, order: dict[str, Any]) -> None:
         if shot.frame is not None:
             pixels = shot.frame.pixels
             require_within_limit(pixels.shape[0] * pixels.shape[1])
-            first, repeated, previous = previous is None, _same(pixels, previous), pixels
+            first = previous is None
+            repeated = _same(pixels, previous)
+            previous = pixels
             # Only the second frame shows that the first was not left over from a freeze.
             if order["refuse_repeats"] and first and not order["every_frame_is_a_part"]:
                 continue

@@ -28,9 +28,9 @@ STUCK_S, NO_ANSWER = 10.0, "the folder does not answer"
 
 class FolderScanner:
     def __init__(
-        self, folder: Path, without: tuple[Path, ...], pictures: JudgedFiles, geometry: JudgedFiles, waiting: Sized
+        self, folder: Path, without: tuple[Path, ...], pictures: JudgedFiles, companions: JudgedFiles, waiting: Sized
     ) -> None:
-        self._folder, self._without, self._pictures, self._geometry = folder, without, pictures, geometry
+        self._folder, self._without, self._pictures, self._companions = folder, without, pictures, companions
         self._waiting = waiting
         self.found: deque[list[str]] = deque()
         """Lists of the files that may be new parts, for the reader to take."""
@@ -90,7 +90,9 @@ class FolderScanner:
         return any(state_of(path) != state for path, state in self.folders.items())
 
     def _scan(self) -> None:
-        started, self.kernel_tells, judged = time.monotonic(), False, set()
+        started = time.monotonic()
+        self.kernel_tells = False
+        judged: set[str] = set()
 
         def is_judged(name: str) -> bool:
             self._alive_at = time.monotonic()
@@ -107,7 +109,7 @@ class FolderScanner:
             # Another empty folder in its place may be an unmounted share, which shows nothing of what has gone.
             if self.is_same_folder():
                 self._pictures.forget_gone(judged)
-                self._geometry.forget_gone()
+                self._companions.forget_gone()
         except (BadInput, OSError) as error:
             self._problem = str(error)
             return

@@ -15,7 +15,7 @@ import numpy as np
 
 from edged.arrays import Array
 from edged.codes import Code, Refusal
-from edged.model.pixels import resize, significant_bits, size_of
+from edged.model.pixels import resize, rim, significant_bits, size_of
 from edged.sources.blobs import MovingBlob, Shapes
 from edged.sources.shot import Shot, bad_frame
 
@@ -115,7 +115,8 @@ class Presence:
             is_row = moving and not track.missing and track.blob.spans(track.blob.centre - track.origin)
             shots = self._follow_row(track, shot) if is_row else self._decide(track, shot)
             if shots and track.from_start and track.row < START_ROW:
-                shots, self._start_is_settled = [] if self._start_is_settled else shots[:1], True
+                shots = [] if self._start_is_settled else shots[:1]
+                self._start_is_settled = True
             found += shots
             if track.has_gone and track.has_crossed:
                 self._crossings.append(track.frames_in_view)
@@ -154,7 +155,7 @@ class Presence:
         """For the first frame, or one of another shape. Learning the belt again would take a part in view for it."""
         if self._belt is not None and self._belt.shape[2] == picture.shape[2]:
             stretched = np.atleast_3d(cv2.resize(self._belt, size_of(picture)))
-            if np.median(np.abs(_rim(stretched) - _rim(picture))) < self._contrast / 2:
+            if np.median(np.abs(rim(stretched) - rim(picture))) < self._contrast / 2:
                 return stretched
         self._frames, self._start_is_settled = 0, False
         return picture.copy()
@@ -163,7 +164,7 @@ class Presence:
         if self._belt is None or self._belt.shape != picture.shape:
             self._belt = self._belt_for(picture)
         # A change of light moves the whole rim of the frame, which a part seldom covers.
-        gain = np.clip(np.median((_rim(picture) + 1) / (_rim(self._belt) + 1)), 0.5, 2)
+        gain = np.clip(np.median((rim(picture) + 1) / (rim(self._belt) + 1)), 0.5, 2)
         differs = np.abs(picture - self._belt * gain).max(2) > self._contrast
         solid = cv2.morphologyEx(differs.view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
         empty = cv2.dilate(solid, np.ones((5, 5), np.uint8)) == 0
@@ -202,16 +203,20 @@ class Presence:
 
     def _follow_row(self, track: _Track, shot: Shot) -> list[Shot]:
         """It may yet be one long part. Otherwise each part's length of it is a part that cannot be inspected."""
-        track.row, track.resting = track.row + float(np.mean(track.growth or [AT_REST])), 0
+        belt_speed = float(np.mean(track.growth or [AT_REST]))
+        track.row += belt_speed
+        track.resting = 0
         if track.row < ROW_LENGTH:
             if not track.done and track.row <= ROW_LENGTH / 2:
                 track.best, track.best_distance = shot, track.blob.distance
             return []
         usual = self.shapes.usual_box()
         length = 1 if usual is None else usual[np.abs(track.blob.centre - track.origin).argmax()]
-        parts, before = round((1 + track.row) / length), track.refused
-        track.best, track.done, track.refused = None, True, parts
-        return [Shot(None, shot.captured, TOUCHING)] * (parts - before)
+        parts = round((1 + track.row) / length)
+        new_parts = parts - track.refused
+        track.refused = parts
+        track.best, track.done = None, True
+        return [Shot(None, shot.captured, TOUCHING)] * new_parts
 
     def _decide(self, track: _Track, shot: Shot) -> list[Shot]:
         if track.done:
@@ -222,15 +227,12 @@ class Presence:
             track.best, track.best_distance, track.parts = shot, distance, self.shapes.count_in(track.blob)
         at_rest = track.resting >= REST_FRAMES and not closing
         if track.best and (not seen or at_rest or distance > track.best_distance + PASSED):
-            best, track.best, track.done = track.best, None, True
+            best = track.best
+            track.best, track.done = None, True
             return [best] if track.parts == 1 else [Shot(None, shot.captured, TOUCHING)] * track.parts
         if track.has_gone and track.has_crossed:
             return [bad_frame(shot.captured, "frame never showed the whole part")]
         return self._report_loss(shot) if track.has_gone and track.near_loss else []
-
-
-def _rim(picture: Array) -> Array:
-    return np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])
 
 
 def _edges(picture: Array) -> Array:

@@ -78,8 +78,11 @@ class CameraIntake:
         elif queue.view == MAIN_VIEW:
             trigger = kind(queue, self._inspect_from_every_side, self._count_dropped)
         else:
-            self._followers.append(trigger := NearestFrame(queue, inspect, self._count_dropped, config.pair_ms / 1000))
-        self._triggers[queue.view], queue.on_progress = trigger, trigger.on_progress
+            follower = NearestFrame(queue, inspect, self._count_dropped, config.pair_ms / 1000)
+            self._followers.append(follower)
+            trigger = follower
+        self._triggers[queue.view] = trigger
+        queue.on_progress = trigger.on_progress
 
     def _inspect_from_every_side(self, part: Part) -> None:
         self._cameras[MAIN_VIEW].inspect(part)

@@ -46,9 +46,11 @@ class FolderMemory:
 
     def doubt_only(self, names: Iterable[str]) -> None:
         before, self._doubtful = self._doubtful, set(names)
-        facts = {
-            Fact(self._station, DOUBTFUL, name): name in self._doubtful or None for name in before ^ self._doubtful
-        }
+        facts: dict[Fact, object] = {}
+        for name in self._doubtful - before:
+            facts[Fact(self._station, DOUBTFUL, name)] = True
+        for name in before - self._doubtful:
+            facts[Fact(self._station, DOUBTFUL, name)] = None
         post(self._loop, self._journal.remember, facts)
 
     def is_doubtful(self, name: str) -> bool:
@@ -60,9 +62,11 @@ class FolderMemory:
         for name, version in arrived.versions.items():
             facts |= self._facts_of_file(PICTURES if name == arrived.name else COMPANIONS, name, version)
         if arrived.lacks_companion:
-            self.unpaired[arrived.name] = facts[Fact(self._station, UNPAIRED, arrived.name)] = True
+            self.unpaired[arrived.name] = True
+            facts[Fact(self._station, UNPAIRED, arrived.name)] = True
             if len(self.unpaired) > MAX_UNPAIRED:
-                facts[Fact(self._station, UNPAIRED, self.unpaired.popitem(last=False)[0])] = None
+                oldest, _ = self.unpaired.popitem(last=False)
+                facts[Fact(self._station, UNPAIRED, oldest)] = None
         elif self.unpaired.pop(arrived.name, None):
             facts[Fact(self._station, UNPAIRED, arrived.name)] = None
         if arrived.name in self._doubtful:

@@ -73,6 +73,3 @@ class Part:
     @property
     def main(self) -> Inspection:
         return self.views[MAIN_VIEW]
-
-    def mark_told(self) -> None:
-        self.told = True

@@ -17,7 +17,7 @@ from edged.workers.model import Model
 # Further parts are skipped while this much is waiting.
 MAX_WAITING, MAX_WAITING_BYTES = 64, 64_000_000
 # Its worker counts as hung after this long on one part. It may get no processor time for a while.
-PATIENCE_S = 60.0
+TIMEOUT_S = 60.0
 RETRY_S = 10.0
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class Shadow:
         frame = verdict.frames.get(MAIN_VIEW)
         if frame is None or verdict.finding.of_view(MAIN_VIEW).verdict == "not_inspected":
             return
-        job = _Job(self, frame, verdict, entry, time.monotonic() + PATIENCE_S)
+        job = _Job(self, frame, verdict, entry, time.monotonic() + TIMEOUT_S)
         if self.problem or len(self._jobs) >= MAX_WAITING or len(self._jobs) * frame.nbytes > MAX_WAITING_BYTES:
             self._tell(job, None)
             return

@@ -98,11 +98,15 @@ class Station:
         for changeover in self._changeovers:
             changeover.cancel()
         give_up = time.monotonic() + FINISH_S
+
+        def is_worth_waiting() -> bool:
+            return len(self._coordinator) > 0 and time.monotonic() < give_up
+
         # A triggered part still needs the camera for its frame.
-        while self.intake.requested and len(self._coordinator) and time.monotonic() < give_up:
+        while self.intake.requested and is_worth_waiting():
             await asyncio.sleep(0.002)
         await self.intake.stop(FINISH_S)
-        while len(self._coordinator) and time.monotonic() < give_up:
+        while is_worth_waiting():
             await asyncio.sleep(0.002)
         self._coordinator.stop()
         self._replace_shadow(None)
@@ -138,10 +142,13 @@ class Station:
             if not accepted.cancelled():
                 accepted.set_result(None)
 
-        part, fact = self._coordinator.new_part(part_id), Fact(self.name, OPEN_TRIGGER, next(self._trigger_keys))
-        part.facts, started = {fact: None}, time.monotonic()
+        part = self._coordinator.new_part(part_id)
+        fact = Fact(self.name, OPEN_TRIGGER, next(self._trigger_keys))
+        part.facts = {fact: None}  # storing the verdict forgets the open trigger
+        started = time.monotonic()
         self._services.journal.store({fact: [part_id, time.time()]}, on_stored)
-        window, requested = self.config.window_ms / 1000, self.intake.requested
+        window = self.config.window_ms / 1000
+        requested = self.intake.requested
         if refusal is None and late >= min(window, MAX_LATE_S):
             cause = f"a pause may have held the trigger for {late:.2f} s, and its part may have gone"
             refusal = Refusal(Code.NO_FRAME, f"no frame: {cause}")
@@ -178,7 +185,8 @@ class Station:
         if len(self._changeovers) > MAX_CHANGEOVERS:
             finish(f"{MAX_CHANGEOVERS} changeovers are already waiting")
         else:
-            self._changeovers.add(task := asyncio.create_task(attempt()))
+            task = asyncio.create_task(attempt())
+            self._changeovers.add(task)
             task.add_done_callback(self._changeovers.discard)
 
     async def _change_over(self, name: str) -> None:
@@ -250,7 +258,7 @@ class Station:
         shadow = self._shadow if part.recipe is self.recipe else None
 
         def on_told(entry: int) -> None:
-            part.mark_told()
+            part.told = True
             if shadow and shadow is self._shadow:
                 shadow.offer(verdict, entry)
 

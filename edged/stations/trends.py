@@ -28,7 +28,10 @@ class Tally:
         self.complaint: Complaint | None = None
 
     def observe(self, shown: bool, cause: str | None) -> None:
-        self._count += shown - self._recent[0]
+        if self._recent[0]:  # it is about to leave the window
+            self._count -= 1
+        if shown:
+            self._count += 1
         self._recent.append(shown)
         self._seen += 1
         self._cause = cause if shown else self._cause
@@ -54,7 +57,7 @@ class ViewTrends:
         # A confident stacker gives good parts almost no spread, so the gap to the threshold bounds it.
         self._drift_limit = max(2 * calibration.good_spread, (calibration.threshold - self._median) / 2, 1e-9)
         self._drifts: deque[float] = deque(maxlen=DRIFT_WINDOW)
-        self._far = Tally("passed parts scored far from calibration", DRIFT_WINDOW, 60, 30)
+        self._far = Tally("passed parts scored far from calibration", DRIFT_WINDOW, raise_at=60, clear_at=30)
 
     def observe(self, finding: Finding) -> None:
         if finding.verdict == "pass" and finding.score is not None and not finding.colour_only:
@@ -79,13 +82,13 @@ class Trends:
         self._views = {view: ViewTrends(manifest) for view, manifest in models.items()}
         rejects, run = math.ceil(config.max_reject_rate * RATE_WINDOW), config.max_reject_run
         self._tallies = {
-            "parts_touch": Tally("parts touched others", 20, 1, 0),
-            "reject_rate": Tally("parts failed", RATE_WINDOW, rejects, rejects // 2),
-            "reject_run": Tally("parts failed", run, run, run // 2),
-            "missed_deadlines": Tally("parts missed their deadline", 100, 5, 1),
-            "image_unhealthy": Tally("pictures were too dark, bright, flat or blurred", 5, 3, 0),
-            "not_inspected": Tally("parts could not be inspected", 10, 5, 1),
-            "geometry_missing": Tally("parts came without geometry", 10, 1, 0),
+            "parts_touch": Tally("parts touched others", 20, raise_at=1, clear_at=0),
+            "reject_rate": Tally("parts failed", RATE_WINDOW, raise_at=rejects, clear_at=rejects // 2),
+            "reject_run": Tally("parts failed", run, raise_at=run, clear_at=run // 2),
+            "missed_deadlines": Tally("parts missed their deadline", 100, raise_at=5, clear_at=1),
+            "image_unhealthy": Tally("pictures were too dark, bright, flat or blurred", 5, raise_at=3, clear_at=0),
+            "not_inspected": Tally("parts could not be inspected", 10, raise_at=5, clear_at=1),
+            "geometry_missing": Tally("parts came without geometry", 10, raise_at=1, clear_at=0),
         }
 
     def observe(self, finding: Finding) -> dict[str, str | None]:

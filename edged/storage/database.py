@@ -31,14 +31,14 @@ def open_database(path: Path, steps: Sequence[str]) -> sqlite3.Connection:
     return connection
 
 
-def connect(path: Path, options: str, patience: float = 0) -> sqlite3.Connection:
-    """A further connection, which waits `patience` seconds for the first."""
-    return sqlite3.connect(f"{path.absolute().as_uri()}?{options}", uri=True, timeout=patience)
+def connect(path: Path, options: str, timeout: float = 0) -> sqlite3.Connection:
+    """A further connection, which waits `timeout` seconds for the first."""
+    return sqlite3.connect(f"{path.absolute().as_uri()}?{options}", uri=True, timeout=timeout)
 
 
 def open_read_only(path: Path) -> sqlite3.Connection:
     # Even a reader would leave a log behind, under its own user, if there is none yet.
-    return connect(path, "mode=ro" if os.access(f"{path}-wal", os.F_OK) else "immutable=1", patience=0.2)
+    return connect(path, "mode=ro" if os.access(f"{path}-wal", os.F_OK) else "immutable=1", timeout=0.2)
 
 
 def require_version(connection: sqlite3.Connection, path: Path, newest: int) -> int:

@@ -130,7 +130,7 @@ class Evidence:
 
     def set_mark(self, id_: int, mark: Mark | None) -> None:
         label, kind = mark or (None, None)
-        with contextlib.closing(connect(self._index, "mode=rw", patience=2)) as connection, connection:
+        with contextlib.closing(connect(self._index, "mode=rw", timeout=2)) as connection, connection:
             connection.execute("UPDATE records SET label = ?, label_kind = ? WHERE id = ?", (label, kind, id_))
 
     def _select(self, statement: str, query: Query) -> list[sqlite3.Row]:

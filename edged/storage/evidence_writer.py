@@ -44,7 +44,7 @@ class EvidenceWriter:
         self._identity: object = None
 
     def write_frames(
-        self, verdict: dict[str, Any], frames: Mapping[str, Frame], *, hurry: bool
+        self, verdict: dict[str, Any], frames: Mapping[str, Frame], *, uncompressed: bool
     ) -> dict[str, list[Path]]:
         """`verdict` is a payload's fields. A part id is the PLC's text, so it stays out of file names."""
         self._open()
@@ -54,9 +54,8 @@ class EvidenceWriter:
         name, written = f"{captured:%H%M%S}-{verdict['boot'][:8]}-{verdict['seq']}", {}
         try:
             for view, frame in frames.items():
-                written[view] = write_frame(
-                    folder if view == MAIN_VIEW else folder / "views" / view, name, frame, hurry=hurry
-                )
+                view_folder = folder if view == MAIN_VIEW else folder / "views" / view
+                written[view] = write_frame(view_folder, name, frame, uncompressed=uncompressed)
         except OSError:
             for file in chain(*written.values()):
                 self._remove(file)
@@ -75,19 +74,21 @@ class EvidenceWriter:
         files = [file for view in views.values() for file in view.files]
         values = b"".join(view.heat.values.astype("<f4").tobytes() for view in views.values() if view.heat)
         layouts = {name: (len(view.files), _layout_of(view.heat)) for name, view in views.items()}
+        kinds = _kinds_in(verdict)
+        size = sum(file.stat().st_size for file in files) + len(values) + len(payload) + ROW_OVERHEAD
         row = {
             "station": verdict["station"],
             "part_id": verdict["part_id"],
             "captured": datetime.fromisoformat(verdict["captured_at"]).timestamp(),
             "verdict": verdict["verdict"],
             "recipe": verdict["recipe"],
-            "kinds": json.dumps(kinds) if (kinds := _kinds_in(verdict)) else None,
+            "kinds": json.dumps(kinds) if kinds else None,
             "payload": payload,
             "files": self._names(files),
             "heat": values,
             "heat_layout": json.dumps(layouts[MAIN_VIEW][1]),
             "views": json.dumps(layouts) if len(layouts) > 1 else None,
-            "size": (size := sum(file.stat().st_size for file in files) + len(values) + len(payload) + ROW_OVERHEAD),
+            "size": size,
             "entry": entry,
         }
         insert = f"INSERT OR IGNORE INTO records ({', '.join(row)}, created) VALUES ({'?, ' * len(row)}?)"
@@ -98,7 +99,8 @@ class EvidenceWriter:
             for file in files:
                 self._remove(file)
             raise
-        self.size += added * size
+        if added:
+            self.size += size
         if self.size > quota.max_mb * 1e6:
             self.evict(quota)
 
@@ -111,12 +113,15 @@ class EvidenceWriter:
                 with self._transaction() as connection:
                     query = f"SELECT id, files, size, created FROM {table} ORDER BY created, id LIMIT 1"
                     oldest = connection.execute(query).fetchone()
-                    if oldest is None or (self.size <= quota.max_mb * 1e6 and oldest[3] >= expired):
+                    if oldest is None:
                         break
-                    for name in json.loads(oldest[1]):
+                    id_, names, size, created = oldest
+                    if self.size <= quota.max_mb * 1e6 and created >= expired:
+                        break
+                    for name in json.loads(names):
                         self._remove(self._folder / name)
-                    connection.execute(f"DELETE FROM {table} WHERE id = ?", oldest[:1])
-                self.size -= oldest[2]
+                    connection.execute(f"DELETE FROM {table} WHERE id = ?", [id_])
+                self.size -= size
 
     def upgrade(self) -> None:
         """Brings an index that exists to today's format."""

@@ -2,7 +2,7 @@
 
 An entry and its facts (which file it was of, which trigger it answers) are one transaction, and are normally
 stored before anyone hears of them. But nothing waits for a disk that is slow or refuses: changes then stay in
-memory until it relents, and the delivery note tells the next run if a kill came first.
+memory until it works again, and the delivery note tells the next run if a kill came first.
 
 It belongs to the event loop. Only its file is used on another thread.
 """
@@ -26,9 +26,9 @@ from edged.storage.journal_file import JournalFile
 from edged.storage.totals import Counted, Total
 
 # A commit that takes longer is not waited for, and neither is any other until the disk is quick again.
-PATIENCE_S = 0.04
+MAX_WAIT_S = 0.04
 # With less time left than this, an entry is late whatever happens, and it is better that it be stored first.
-LEAST_PATIENCE_S = 0.002
+MIN_WAIT_S = 0.002
 STALLED_S = 3.0
 MAX_UNSAVED, FACTS_AN_ENTRY = 20_000, 4
 LAST_NUMBER, RUNNING = Fact("", "journal", "last number"), Fact("", "journal", "running")
@@ -60,15 +60,15 @@ class Journal:
         # Numbers go on from the clock, in case the file cannot be read.
         self._number = self._first_number = time.time_ns() // 1000
         self._waiters: deque[_Waiter] = deque()
-        self._patience_timer: asyncio.TimerHandle | None = None
-        self._refusal: str | None = None
+        self._wait_timer: asyncio.TimerHandle | None = None
+        self._write_error: str | None = None
         self._slow = False
 
     @property
     def problem(self) -> str | None:
         """Why nothing is reaching the disk, while that lasts."""
         stalled = self._commit_began is not None and self._loop.time() - self._commit_began > STALLED_S
-        return self._refusal or ("the disk does not answer" if stalled else None)
+        return self._write_error or ("the disk does not answer" if stalled else None)
 
     def now(self) -> float:
         """On the clock of `Entry.created`."""
@@ -83,7 +83,7 @@ class Journal:
         try:
             await self._disk.run(self._file.open)
         except DISK_ERRORS as error:
-            self._refused(error)
+            self._note_write_error(error)
         self._stored_counts = self._file.waiting
         own = await self.facts(*LAST_NUMBER[:2])
         stored, told = own.get(LAST_NUMBER.key, 0), self._delivery_note.earlier
@@ -142,13 +142,13 @@ class Journal:
         self._number += 1
         self.remember(facts)
         now = self._loop.time()
-        by = by if by > now + LEAST_PATIENCE_S else math.inf
-        self._waiters.append(_Waiter(self._number, tell, min(by, now + PATIENCE_S)))
-        if self._refusal or self._slow:
+        by = by if by > now + MIN_WAIT_S else math.inf
+        self._waiters.append(_Waiter(self._number, tell, min(by, now + MAX_WAIT_S)))
+        if self._write_error or self._slow:
             self._tell_up_to(self._number)
-        elif self._patience_timer is None or self._waiters[-1].until < self._patience_timer.when():
-            self._set_patience_timer()
-        if self._refusal is None:
+        elif self._wait_timer is None or self._waiters[-1].until < self._wait_timer.when():
+            self._set_wait_timer()
+        if self._write_error is None:
             self._loop.call_soon(self._commit)  # so that results which came together share a commit
 
     async def all_told(self) -> None:
@@ -160,7 +160,7 @@ class Journal:
     def remember(self, facts: Facts) -> None:
         """They go with the next commit."""
         self._unsaved.facts.update(facts)
-        if self._refusal or self._slow:
+        if self._write_error or self._slow:
             self._keep_within_memory()
 
     async def facts(self, station: str, kind: str) -> dict[str, Any]:
@@ -201,7 +201,7 @@ class Journal:
         """A few times a second: stores what was in no hurry, tries a refusing disk again, and applies the limits."""
         await self._flush()
         with contextlib.suppress(*DISK_ERRORS):
-            if self._refusal is None:
+            if self._write_error is None:
                 dropped = await self._disk.run(self._file.trim, limits.max_mb * 1e6, limits.max_age_days * 86_400)
                 for (consumer, limit), count in dropped.items():
                     self._stored_counts = self._stored_counts - Counter({consumer: count})
@@ -209,10 +209,9 @@ class Journal:
 
     async def thin_out_totals(self, limits: TotalsConfig) -> None:
         with contextlib.suppress(*DISK_ERRORS):
-            while self._refusal is None and await self._disk.run(
-                self._file.thin_out_totals, limits.max_age_days * 86_400
-            ):
-                pass
+            has_more = True
+            while has_more and self._write_error is None:
+                has_more = await self._disk.run(self._file.thin_out_totals, limits.max_age_days * 86_400)
 
     def _not_taken(self, entries: list[Entry], consumer: str) -> list[Entry]:
         taken = self._committing.taken | self._unsaved.taken
@@ -237,17 +236,18 @@ class Journal:
 
     def _on_committed(self, outcome: asyncio.Future[Counter[str]], number: int) -> None:
         assert self._commit_began is not None
-        self._slow = self._loop.time() - self._commit_began > PATIENCE_S
+        self._slow = self._loop.time() - self._commit_began > MAX_WAIT_S
         changes, self._committing, self._commit_began = self._committing, Changes(), None
         if error := outcome.exception():
             changes.extend(self._unsaved)
             self._unsaved = changes
-            self._refused(error)
+            self._note_write_error(error)
             self._tell_up_to(self._number)
             return
-        if self._refusal:
+        if self._write_error:
             log.warning("The journal is being stored again")
-        self._stored_counts, self._refusal = outcome.result(), None
+        self._stored_counts = outcome.result()
+        self._write_error = None
         self._tell_of_damage()
         self._tell_up_to(number)
         if self._number > number:
@@ -261,22 +261,22 @@ class Journal:
                 self._waiters.popleft().tell()
             except Exception:
                 log.exception("A verdict could not be passed on")
-        self._set_patience_timer()
+        self._set_wait_timer()
 
-    def _set_patience_timer(self) -> None:
-        if self._patience_timer:
-            self._patience_timer.cancel()
+    def _set_wait_timer(self) -> None:
+        if self._wait_timer:
+            self._wait_timer.cancel()
         first = min(self._waiters, key=lambda waiter: waiter.until, default=None)
-        self._patience_timer = first and self._loop.call_at(first.until, self._lose_patience, first.number)
+        self._wait_timer = self._loop.call_at(first.until, self._stop_waiting, first.number) if first else None
 
-    def _lose_patience(self, number: int) -> None:
-        self._slow = self._commit_began is not None and self._loop.time() - self._commit_began >= PATIENCE_S / 2
+    def _stop_waiting(self, number: int) -> None:
+        self._slow = self._commit_began is not None and self._loop.time() - self._commit_began >= MAX_WAIT_S / 2
         self._tell_up_to(self._number if self._slow else number)
 
-    def _refused(self, error: BaseException) -> None:
-        if self._refusal is None:
+    def _note_write_error(self, error: BaseException) -> None:
+        if self._write_error is None:
             log.error("Cannot write %s (%s). Inspection goes on, from memory", self._file.path, error)
-        self._refusal = f"cannot write the outbox: {error}"
+        self._write_error = f"cannot write the outbox: {error}"
 
     def _tell_of_damage(self) -> None:
         while self._file.damages:

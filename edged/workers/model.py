@@ -78,7 +78,9 @@ class Model:
         self._wanted_workers = count = max(1, min(stations, cores() // self._order.threads))
         if len(self._workers) < count and (self._growing is None or self._growing.done()):
             self._growing = asyncio.create_task(self._grow())
-        for worker in [worker for worker in self._workers if not worker.jobs][: max(0, len(self._workers) - count)]:
+        idle = [worker for worker in self._workers if not worker.jobs]
+        surplus = max(0, len(self._workers) - count)
+        for worker in idle[:surplus]:
             worker.kill()
             del self._workers[worker]
 
@@ -124,7 +126,8 @@ class Model:
                 self._waiting.append(job)
             else:
                 worker.send(job)
-                starting += [job] if len(worker.jobs) == 1 else []
+                if len(worker.jobs) == 1:
+                    starting.append(job)
         # Last, since both may submit further jobs.
         for job in starting:
             job.start(time.monotonic())

@@ -62,9 +62,9 @@ class Worker(asyncio.BufferedProtocol):
 
     async def start(self, order: ModelOrder, file: bytes) -> float:
         """Returns the seconds of the model's quickest probe. Raises EdgedError, with the process gone."""
-        patience = LOAD_S * (1 + len(file) / 1e8)
+        timeout = LOAD_S * (1 + len(file) / 1e8)
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 await self._launch(order, file)
                 if isinstance(answer := await self._loaded, str):
                     raise BadInput(answer)

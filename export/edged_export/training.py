@@ -25,7 +25,7 @@ from edged_export.data.unfit import find_unfit
 from edged_export.evaluation.evaluate import evaluate
 from edged_export.framing.choice import EXAMPLES, choose_view
 from edged_export.framing.millimetres import millimetres
-from edged_export.framing.trays import Places, cut_into_pockets
+from edged_export.framing.trays import TrayPaths, cut_into_pockets
 from edged_export.freezing.model_file import Trained, assemble
 from edged_export.fusion.presets import choose_preset
 from edged_export.fusion.selection import TAUGHT_SPLITS, Selection, select
@@ -65,16 +65,16 @@ def _train_folders(
         require_writable(target, (picture.path for pictures in products.values() for picture in pictures))
     if options.parts > 1 and len(targets) < len(products):
         raise BadInput("--parts: the stacker cannot pool several products' trays in one model")
-    places = [Places(work / str(number), one.with_suffix(".parts.png")) for number, one in enumerate(targets)]
+    paths = [TrayPaths(work / str(number), one.with_suffix(".parts.png")) for number, one in enumerate(targets)]
     if options.method == "stacker":
-        results = _train_stacker(products, options, places[0])
+        results = _train_stacker(products, options, paths[0])
     else:
-        results = _train_fusion(products, options, places, distributed=distributed)
+        results = _train_fusion(products, options, paths, distributed=distributed)
     return {target: _save(target, *result, options) for target, result in zip(targets, results, strict=True)}
 
 
 def _train_stacker(
-    products: dict[Path, list[Picture]], options: Options, places: Places
+    products: dict[Path, list[Picture]], options: Options, paths: TrayPaths
 ) -> list[tuple[Trained, Survey]]:
     from edged_export.stacker import train as stacker
     from edged_export.stacker.pockets import unlabelled_pockets
@@ -97,7 +97,7 @@ def _train_stacker(
     _warn_of_mosaics(usable)
     tray, preset = None, PRESETS[options.preset]
     if options.parts > 1:
-        tray, usable, options = cut_into_pockets(usable, options, places)
+        tray, usable, options = cut_into_pockets(usable, options, paths)
         parts = [usable]
     view = choose_view(usable, options, preset.input_shape)
     millimetres(view.spec, options)  # to refuse before the long work
@@ -116,17 +116,16 @@ class FusionJob(NamedTuple):
     tray: Tray | None
 
 
-def prepare_for_fusion(pictures: list[Picture], options: Options, places: Places | None = None) -> FusionJob:
-    """`places` are needed for trays."""
+def prepare_for_fusion(pictures: list[Picture], options: Options, paths: TrayPaths | None = None) -> FusionJob:
+    """`paths` are needed for trays."""
     data = survey(pictures, geometry=options.geometry)
     candidates = [part for part in data.parts if not part.defective and part.picture.split != "test"]
     unfit = find_unfit(candidates, options)
     usable = _without(data.parts, unfit)
     tray = None
-    if options.parts > 1 and places:
-        tray, usable, options = cut_into_pockets(
-            [p for p in usable if p.picture.split in TAUGHT_SPLITS], options, places
-        )
+    if options.parts > 1 and paths:
+        taught = [part for part in usable if part.picture.split in TAUGHT_SPLITS]
+        tray, usable, options = cut_into_pockets(taught, options, paths)
     good = select(usable, options).good
     _warn_of_mosaics(good)
     view = choose_view(good, options, choose_preset(options).input_shape)
@@ -141,9 +140,9 @@ def prepare_for_fusion(pictures: list[Picture], options: Options, places: Places
 
 
 def _train_fusion(
-    products: dict[Path, list[Picture]], options: Options, places: list[Places], *, distributed: bool
+    products: dict[Path, list[Picture]], options: Options, paths: list[TrayPaths], *, distributed: bool
 ) -> list[tuple[Trained, Survey]]:
-    jobs = [prepare_for_fusion(pictures, options, own) for pictures, own in zip(products.values(), places, strict=True)]
+    jobs = [prepare_for_fusion(pictures, options, own) for pictures, own in zip(products.values(), paths, strict=True)]
     # Only now, so that bad data is refused without the wait for torch.
     from edged_export.fusion import train as fusion
 

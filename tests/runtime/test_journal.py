@@ -18,7 +18,7 @@ from edged.stations.coordinator import Coordinator
 from edged.stations.part import MAIN_VIEW
 from edged.storage import journal
 from edged.storage.changes import Fact
-from edged.storage.journal import PATIENCE_S
+from edged.storage.journal import MAX_WAIT_S
 from tests.rig.core import Run, advance, recipe, run
 
 
@@ -103,7 +103,7 @@ def test_each_part_has_one_verdict_unless_a_kill_meets_a_bad_disk_and_that_is_re
             elif step in ("well", "stalled", "full") and disk_faults:
                 line.run.disk.set(step)
             await advance(pause)
-            assert all(line.loop.time() - at < PATIENCE_S + 1e-6 for at in line.untold.values())
+            assert all(line.loop.time() - at < MAX_WAIT_S + 1e-6 for at in line.untold.values())
         line.run.disk.set("well")
         await advance(1)
         await line.run.journal.maintain(OutboxConfig())

@@ -155,7 +155,7 @@ def test_a_part_that_always_lay_still_is_not_followed_across_the_frame(tmp_path)
 def test_a_map_comes_back_in_the_frames_own_pixels(loose):
     for seed in range(100, 110):
         plain, marked = (cv2.resize(board(seed, anywhere(seed), marks=m), None, fx=2, fy=2) for m in ([], [(-50, 24)]))
-        (crop,), _ = loose.look(Frame(marked))
+        crop, _ = loose.look(Frame(marked))
         values = cv2.resize(
             cv2.blur(np.abs(seen(loose, plain) - seen(loose, marked)).sum(2), (9, 9)), None, fx=0.25, fy=0.25
         )
@@ -197,7 +197,7 @@ def test_a_region_on_the_part_follows_it(tmp_path):
 def test_a_lasting_change_is_told_with_how_far_and_loose_parts_raise_nothing(scene, loose):
     def after(watch, view, pictures):
         for pixels in pictures:
-            (crop,), _ = view.look(Frame(pixels))
+            crop, _ = view.look(Frame(pixels))
             watch.observe(Finding("pass", pose=crop.cut.placement.pose, brightness=crop.brightness))
         return {name: complaint.published for name, complaint in watch.complaints.items() if complaint}
 

@@ -66,7 +66,7 @@ class EvidenceAdapter(Adapter):
         line.metrics.evidence_bytes.set_function(lambda: self._writer.size)
 
     async def start(self) -> None:
-        self._task = self.line.start_chore(self._run())
+        self._task = self.line.start_task(self._run())
 
     async def stop(self) -> None:
         if self._task:
@@ -157,11 +157,13 @@ class EvidenceAdapter(Adapter):
             self._cursor.put_back(item.entry)
 
     async def _record(self, item: Item) -> bool:
-        station, hurry = item.station, self._load.is_high or self._queue.is_filling
+        station = item.station
+        is_busy = self._load.is_high or self._queue.is_filling
         files: dict[str, list[Path]] = {}
         if item.frames:
             with self._using_disk(station):
-                files = await self._disk.run(partial(self._writer.write_frames, item.verdict, item.frames, hurry=hurry))
+                write = partial(self._writer.write_frames, item.verdict, item.frames, uncompressed=is_busy)
+                files = await self._disk.run(write)
         views = {view: KeptView(files.get(view, []), item.maps.get(view)) for view in (MAIN_VIEW, *item.maps)}
         is_recorded = False
         with self._using_disk(station):
@@ -175,7 +177,7 @@ class EvidenceAdapter(Adapter):
         return is_recorded
 
     async def _tidy(self) -> None:
-        """Applies the quota, and finds out whether a disk that refused has relented."""
+        """Applies the quota, and finds out whether a disk that refused works again."""
         if not self.line.config.evidence.enabled:
             self._problem = None
             return

@@ -70,7 +70,8 @@ class Handshake:
     def write(self, registers: Sequence[int]) -> None:
         """The PLC's registers, after each write that includes the control word."""
         control = Control(registers[0] & 15)
-        rose, self._control = control & ~self._control, control
+        rose = control & ~self._control
+        self._control = control
         if Control.RESULT_ACK in rose:
             self._latched &= ~(Status.RESULT_VALID | Status.PASS | Status.FAIL | Status.NOT_INSPECTED)
             self._result, self._details = [0] * 5, _details_of(None)
@@ -136,11 +137,15 @@ class Handshake:
 
 def _details_of(finding: Finding | None) -> list[int]:
     """The kind's number, and then a bit for each pocket of a tray that must not be shipped."""
+    if finding is None:
+        return [kind_number(None)] + [0] * POCKET_WORDS
     pockets = 0
-    for view in (finding.views.values() or [finding]) if finding else ():
+    views = list(finding.views.values()) or [finding]
+    for view in views:
         if view.verdict != "pass" and not view.parts:  # nothing says which are good
             pockets = (1 << MAX_POCKETS) - 1
         for number, part in enumerate(view.parts or ()):
-            pockets |= (part["verdict"] != "pass") << number
-    words = [pockets >> 16 * word & 0xFFFF for word in range(POCKET_WORDS)]
-    return [kind_number(finding.kind if finding else None), *words]
+            if part["verdict"] != "pass":
+                pockets |= 1 << number
+    words = [(pockets >> (16 * word)) & 0xFFFF for word in range(POCKET_WORDS)]
+    return [kind_number(finding.kind), *words]

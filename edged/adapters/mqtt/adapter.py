@@ -30,7 +30,7 @@ BACK_OFF_S = (0.1, 2.0)
 LEAVE_S = 1.5
 # This many connections in a row, each ended by the broker within this time, point at a second daemon.
 SHORT_CONNECTIONS, SHORT_S = 3, 8.0
-HEARD = ("trigger", "command", "alarm/+")
+SUBSCRIBED = ("trigger", "command", "alarm/+")
 log = logging.getLogger(__name__)
 
 
@@ -62,7 +62,7 @@ class MqttAdapter(Adapter):
         self._reloaded.set()
 
     async def start(self) -> None:
-        self._task = self.line.start_chore(self._run())
+        self._task = self.line.start_task(self._run())
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._tried.wait(), FIRST_TRY_S)
 
@@ -148,7 +148,7 @@ class MqttAdapter(Adapter):
         self._refusals = {}
         said_goodbye = False
         try:
-            await connection.unless_lost(self._converse(connection, publisher, line))
+            await connection.unless_lost(self._use_connection(connection, publisher, line))
             said_goodbye = True
         except OSError:
             log.warning("The connection to the broker at %s is lost; verdicts wait in the outbox", self._connector)
@@ -160,23 +160,23 @@ class MqttAdapter(Adapter):
             publisher.close()
             connection.close(with_will=not said_goodbye)
 
-    async def _converse(self, connection: Connection, publisher: Publisher, line: str) -> None:
-        subscribed = connection.subscribe([topic_of(line, "+", kind) for kind in HEARD])
+    async def _use_connection(self, connection: Connection, publisher: Publisher, line: str) -> None:
+        subscribed = connection.subscribe([topic_of(line, "+", kind) for kind in SUBSCRIBED])
         for levels, payload in {"status": "online", **self._retained.payloads}.items():
             self._retain(levels, payload)
         for kind, reason in zip(("trigger", "command"), await subscribed, strict=False):
             self._on_answer(f"the subscription to {kind}s", str(reason) if reason.is_failure else None)
         self._tried.set()
         async with asyncio.TaskGroup() as group:
-            chores = [
+            tasks = [
                 group.create_task(publisher.send_backlog(self._messages)),
                 group.create_task(publisher.send_backlog(self._alarms)),
                 group.create_task(self._check_path(connection, line)),
                 group.create_task(self._check_topics(connection)),
             ]
             await self._leaving.wait()
-            for chore in chores:
-                chore.cancel()
+            for task in tasks:
+                task.cancel()
         async with asyncio.timeout(LEAVE_S):
             await publisher.finish()
             self._publisher = None  # nothing may follow the last word

@@ -6,6 +6,7 @@ verdict must be marked as replayed.
 
 import asyncio
 import logging
+import ssl
 from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -92,9 +93,12 @@ class Connection:
         self._write_the_rest()
         return answer
 
+    def _tls_has_more(self) -> bool:
+        """TLS may hold data that the socket no longer shows."""
+        return isinstance(self._socket, ssl.SSLSocket) and self._socket.pending() > 0
+
     def _read(self) -> None:
-        # TLS may hold data that the socket no longer shows.
-        while not self._client.loop_read() and self.is_open and getattr(self._socket, "pending", int)():
+        while not self._client.loop_read() and self.is_open and self._tls_has_more():
             pass
         received, self._received = self._received, []
         for handle in received:

@@ -82,7 +82,7 @@ class WebAdapter(Adapter):
         self._token = token
 
     async def start(self) -> None:
-        self.line.start_chore(self._watch_broker())
+        self.line.start_task(self._watch_broker())
 
     async def stop(self) -> None:
         server, self._server = self._server, None

@@ -10,7 +10,7 @@ from flask import Blueprint, Response, abort, request
 from edged.adapters.adapter import LineAccess
 from edged.adapters.web.disk import uses_disk
 from edged.adapters.web.history import History, Point, Seen, findings_by_view
-from edged.adapters.web.pictures import as_data_address, describe_view
+from edged.adapters.web.pictures import as_data_url, describe_view
 from edged.adapters.web.snapshots import Snapshots
 from edged.adapters.web.troubles import in_words
 from edged.model.heat import for_display
@@ -143,8 +143,8 @@ def _draw_view(verdict: Verdict, name: str) -> dict[str, object]:
     view = describe_view(name, finding.fields(), finding.heat)
     if frame := verdict.frames.get(name):
         width, height = size_of(frame.pixels)
-        address = as_data_address(for_display(frame.pixels, PICTURE_SIDE), "jpeg")
-        view["frame"] = {"href": address, "width": width, "height": height}
+        url = as_data_url(for_display(frame.pixels, PICTURE_SIDE), "jpeg")
+        view["frame"] = {"href": url, "width": width, "height": height}
     return view
 
 

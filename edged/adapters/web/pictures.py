@@ -1,6 +1,5 @@
 """A part's pictures for the page, which lays the heat map and the boxes over the frame itself."""
 
-import base64
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from edged.arrays import Array
 from edged.model.heat import Heat
 from edged.model.pixels import size_of
-from edged.pictures.writing import encode
+from edged.pictures.writing import data_url, encode
 
 # The browser enlarges the layer smoothly. Colouring the coarse map itself would give the hot places square edges.
 HEAT_LAYER_SIDE = 128
@@ -22,8 +21,8 @@ def describe_view(name: str, finding: Mapping[str, Any], heat: Heat | None) -> d
     return {"name": name, **{key: finding.get(key) for key in shown}, "heat": heat and _heat_layer(heat)}
 
 
-def as_data_address(picture: Array, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(encode(picture, f'.{kind}')).decode()}"
+def as_data_url(picture: Array, kind: str) -> str:
+    return data_url(kind, encode(picture, f".{kind}"))
 
 
 def _heat_layer(heat: Heat) -> dict[str, object]:
@@ -31,4 +30,4 @@ def _heat_layer(heat: Heat) -> dict[str, object]:
     colours, opacity = heat.tint(cv2.resize(heat.values, None, fx=zoom, fy=zoom))
     layer = np.dstack([colours, (opacity * 255).astype(np.uint8)])
     left, top, right, bottom = heat.box
-    return {"href": as_data_address(layer, "png"), "x": left, "y": top, "width": right - left, "height": bottom - top}
+    return {"href": as_data_url(layer, "png"), "x": left, "y": top, "width": right - left, "height": bottom - top}

@@ -113,7 +113,7 @@ def record_routes(line: LineAccess, store: Evidence) -> Blueprint:
         files, heat = record.views.get(view, ([], None))
         if not files:
             abort(404, "No frame of this part was kept")
-        side = None if "full" in request.args else THUMBNAIL_SIDE if "small" in request.args else USUAL_SIDE
+        side = _asked_side()
         with drawing:
             pixels = read_pixels(files[0])
             if "plain" in request.args:
@@ -134,6 +134,13 @@ def describe_record(record: Record) -> dict[str, object]:
     has_frame = any(view.files for view in record.views.values())
     own = {"id": record.id, "label": label, "label_kind": kind, "has_frame": has_frame, "shadow": record.shadow}
     return record.verdict | own
+
+
+def _asked_side() -> int | None:
+    """None for the frame's own size."""
+    if "full" in request.args:
+        return None
+    return THUMBNAIL_SIDE if "small" in request.args else USUAL_SIDE
 
 
 def _asked_query() -> Query:

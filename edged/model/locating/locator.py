@@ -1,4 +1,4 @@
-"""From a frame to the placements that the model looks at, and the faults that show without a model."""
+"""From a frame to the placement that the model looks at, and the faults that show without a model."""
 
 import math
 from collections.abc import Mapping
@@ -36,7 +36,7 @@ class Flaw:
 
 @dataclass(frozen=True, slots=True)
 class Location:
-    placements: list[Placement]
+    placement: Placement
     """Where the part is. If it is absent, where it belongs."""
     flaw: Flaw | None = None
 
@@ -49,7 +49,7 @@ class SceneLocator:
         self._template = Template(pictures["template"], pictures["edges"], Window(*spec.template_window))
 
     def locate(self, frame: Pyramid) -> Location:
-        return Location([Placement(self.pose(frame), Window(*self.spec.window))])
+        return Location(Placement(self.pose(frame), Window(*self.spec.window)))
 
     def pose(self, frame: Pyramid) -> Pose:
         start = self._template.best_shift(frame, self._usual, MAX_SHIFT * max(frame.area.shape))
@@ -72,12 +72,12 @@ class PartLocator:
         found = largest_blob(difference, self.part.contrast)
         if found is None or found[0].share < MIN_BLOB * self.part.share:
             flaw = Flaw("absent", self._outline_at(self._usual, frame), self._background.is_usual(frame))
-            return Location([Placement(self._usual, Window(*self.spec.window))], flaw)
+            return Location(Placement(self._usual, Window(*self.spec.window)), flaw)
         pose = self._match(frame, found[0])
-        return Location([Placement(pose, Window(*self.spec.window))], self._flaw(frame, pose, difference))
+        return Location(Placement(pose, Window(*self.spec.window)), self._flaw(frame, pose, difference))
 
     def pose(self, frame: Pyramid) -> Pose:
-        return self.locate(frame).placements[0].pose
+        return self.locate(frame).placement.pose
 
     def beside(self, frame: Pyramid, pose: Pose, difference: Array) -> Array:
         """How far things stand out away from the part. Shadows are too soft to count, and dust is too small."""

@@ -50,9 +50,7 @@ def _first_part(buffer: bytes, marker: bytes) -> tuple[bytes, bytes] | None:
     headers = [line.partition(b":") for line in buffer[:start].lower().splitlines()]
     lengths = [value.strip() for name, _, value in headers if name.strip() == b"content-length"]
     end = start + int(lengths[-1]) if lengths and lengths[-1].isdigit() and len(lengths[-1]) < 12 else None
-    following = buffer.find(b"\n--" + marker, start) if marker else -1
-    # Some cameras put the two dashes into the boundary's name, or leave them out of the stream.
-    following = following if following >= 0 or not marker else buffer.find(b"\n" + marker + b"\r", start)
+    following = _next_boundary(buffer, marker, start)
     if end is not None and start < end <= len(buffer) and not 0 <= following < end:
         return buffer[start:end], buffer[end:]
     if following >= 0:
@@ -61,6 +59,16 @@ def _first_part(buffer: bytes, marker: bytes) -> tuple[bytes, bytes] | None:
     if end is None and buffer.rstrip(b"\r\n").endswith(JPEG_END) and buffer.count(JPEG_END) >= buffer.count(JPEG_START):
         return buffer[start:].rstrip(b"\r\n"), b""
     return None
+
+
+def _next_boundary(buffer: bytes, marker: bytes, start: int) -> int:
+    """Where it begins, or -1."""
+    if not marker:
+        return -1
+    if (position := buffer.find(b"\n--" + marker, start)) >= 0:
+        return position
+    # Some cameras put the two dashes into the boundary's name, or leave them out of the stream.
+    return buffer.find(b"\n" + marker + b"\r", start)
 
 
 def _open(url: str) -> http.client.HTTPResponse:

@@ -61,7 +61,12 @@ def _video(path: Path) -> Iterator[Frame | Refusal]:
         damaged = watch.is_damaged(capture)
         if decoded:
             yield from [DAMAGED] * failures
-            yield RESIZED if watch.size_changed else DAMAGED if damaged else Frame(pixels)
+            if watch.size_changed:
+                yield RESIZED
+            elif damaged:
+                yield DAMAGED
+            else:
+                yield Frame(pixels)
             read, failures = read + failures + 1, 0
         else:
             failures += 1

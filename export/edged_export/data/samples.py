@@ -24,7 +24,7 @@ class Samples:
 
     def one(self, part: PartPicture) -> Sample:
         with naming(part.picture.path):
-            (crop,), _ = self.view.look(part.read())
+            crop, _ = self.view.look(part.read())
         if not part.defective:
             self._health[part.digest] = health.measure(crop.cut.pixels, self._inspected)
         return crop.sample
@@ -36,7 +36,7 @@ class Samples:
         """One of each defective tray, which is where its defect is taken to be. A flaw outscores anything."""
 
         def badness(part: PartPicture) -> float:
-            (crop,), flaw = self.view.look(part.read())
+            crop, flaw = self.view.look(part.read())
             return math.inf if flaw else score(crop.sample)
 
         scores = progress(ordered_map(badness, pockets), "Finding the defective pockets", len(pockets))

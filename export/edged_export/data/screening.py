@@ -37,7 +37,7 @@ class Screening:
 def screen(parts: Sequence[PartPicture], view: View) -> Screening:
     def look(part: PartPicture) -> tuple[Array, str | None] | None:
         try:
-            (crop,), flaw = view.look(part.read())
+            crop, flaw = view.look(part.read())
         except BadInput:  # whoever uses the picture names the cause
             return None
         return bursts.thumbnail(crop.sample), FLAWS[flaw.cause] if flaw else None

@@ -1,5 +1,6 @@
 """Generated parts: knurled bottle caps on a belt, good or with a defect. They show the pipeline, not its accuracy."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,7 +68,8 @@ def make_tray(
     """Pictures of one size in rows, each a little off its place. None leaves a pocket empty."""
     height, width, _ = next(part for part in parts if part is not None).shape
     gap = round(TRAY_GAP * max(width, height))
-    shape = -(-len(parts) // columns) * (height + gap) + gap, columns * (width + gap) + gap, 3
+    rows = math.ceil(len(parts) / columns)
+    shape = rows * (height + gap) + gap, columns * (width + gap) + gap, 3
     tray = (background + rng.normal(0, 2, shape).astype(np.float32)).clip(0, 255).astype(np.uint8)
     for number, part in enumerate(parts):
         row, column = divmod(number, columns)

@@ -88,17 +88,21 @@ class Evaluation:
         kinds: dict[str, list[int]] = {}
         for row in self.rows:
             if (label := row.part.picture.kind.casefold()) in known:
-                counts = kinds.setdefault(row.part.picture.kind, [0, 0])
-                counts[0] += row.verdict == "fail" and (row.kind or "").casefold() == label
-                counts[1] += row.verdict == "fail"
+                named_rightly, failed = kinds.get(row.part.picture.kind, [0, 0])
+                if row.verdict == "fail":
+                    failed += 1
+                    if (row.kind or "").casefold() == label:
+                        named_rightly += 1
+                kinds[row.part.picture.kind] = [named_rightly, failed]
         return kinds
 
     def _caught_by_kind(self) -> dict[str, list[int]]:
         kinds: dict[str, list[int]] = {}
         for row in (row for row in self.rows if row.part.defective):
-            counts = kinds.setdefault(row.part.picture.kind, [0, 0])
-            counts[0] += row.verdict != "pass"
-            counts[1] += 1
+            caught, total = kinds.get(row.part.picture.kind, [0, 0])
+            if row.verdict != "pass":
+                caught += 1
+            kinds[row.part.picture.kind] = [caught, total + 1]
         return kinds
 
     def _branch_auroc(self) -> dict[str, object]:

@@ -1,6 +1,5 @@
 """The report's curves, as pictures that lie inside the page."""
 
-import base64
 import io
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
+from edged.pictures.writing import data_url
 from edged_export.evaluation.evaluate import Evaluation, learner_columns
 
 
@@ -75,7 +75,3 @@ def _plot(figure: Figure) -> str:
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=110)
     return data_url("png", file.getvalue())
-
-
-def data_url(kind: str, data: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"

@@ -11,10 +11,10 @@ import numpy as np
 from edged.files import replacing
 from edged.model.heat import overlay
 from edged.parallel import ordered_map
-from edged.pictures.writing import encode
+from edged.pictures.writing import data_url, encode
 from edged_export.evaluation.answers import Answers, answers_by_threshold
 from edged_export.evaluation.evaluate import Evaluation
-from edged_export.evaluation.plots import data_url, plots
+from edged_export.evaluation.plots import plots
 from edged_export.evaluation.rows import Row
 from edged_export.evaluation.summary import describe_figures, describe_model, describe_training
 

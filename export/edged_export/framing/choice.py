@@ -125,7 +125,7 @@ def _input_size(locator: LocatorSpec | None, area: Window, options: Options, sha
 
 def _with_light(view: View, examples: Examples) -> View:
     size = min(view.size, size_with_area(view.size, TYPICAL_SIDE))
-    pictures = [view.cuts(view.crop(pixels), size)[0][0].pixels for pixels in examples.pictures]
+    pictures = [view.cut(view.crop(pixels), size)[0].pixels for pixels in examples.pictures]
     light, typical = learn_light(pictures, view.pictures.get("ignore"))
     return View(view.spec.model_copy(update={"light": light}), view.pictures | {"typical": typical})
 

@@ -1,5 +1,6 @@
 """Learns the usual light, and what a good part looks like in it."""
 
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -29,7 +30,8 @@ def learn_light(pictures: Sequence[Array], ignored: Array | None) -> tuple[Light
         return None, np.median(pictures[:TYPICAL_OF], axis=0).astype(np.uint8)
     unsteadiness = np.quantile(np.abs(levels[:, usable] / usual[usable] - 1), 0.85, axis=0)
     cells = np.sort(usable[np.argsort(unsteadiness)[: max(MIN_CELLS, round(STEADIEST_SHARE * len(usable)))]])
-    cells = cells[:: -(-len(cells) // MAX_CELLS)]
+    step = math.ceil(len(cells) / MAX_CELLS)
+    cells = cells[::step]
     spec = LightSpec(cells=cells.tolist(), levels=usual[cells].tolist(), range=(1, 1), spread=0)
     found = np.maximum([light.brightness(one, spec) for one in levels], 0.01)
     darkest, brightest = map(float, np.quantile(found, [0.03, 0.97]))

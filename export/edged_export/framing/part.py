@@ -75,9 +75,13 @@ def _align(found: Segmentation, centres: list[Pose], reach: float) -> _Alignment
     fitted, held_out = split(range(len(centres)))
     # The mean of parts that lie any way up is a blur, so those start from the one of median size.
     middling = sorted(fitted, key=lambda at: found.blobs[at].share)[len(fitted) // 2]
-    sources, poses = [middling] if reach > MAX_TURN else fitted, centres
-    for last_round in [False] * (ROUNDS - 1) + [True]:
-        frames, masks, at_poses = ([values[at] for at in sources] for values in (found.frames, found.masks, poses))
+    sources = [middling] if reach > MAX_TURN else fitted
+    poses = centres
+    for number in range(1, ROUNDS + 1):
+        last_round = number == ROUNDS
+        frames = [found.frames[at] for at in sources]
+        masks = [found.masks[at] for at in sources]
+        at_poses = [poses[at] for at in sources]
         template = mean_template(frames, at_poses, _window(masks, at_poses, frames[0].area))
         matches = [
             template.find(frame, centre, reach, good_enough=1 if last_round else 0)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.signal import find_peaks
 
 from edged.arrays import Array
-from edged.model.pixels import size_of
+from edged.model.pixels import rim, size_of
 
 # A part shows in at least this share of the trays at each of its pixels, however it lies.
 COVERED_BY = 0.15
@@ -41,9 +41,8 @@ def layouts(pictures: Sequence[Array]) -> list[Layout]:
     median = np.median(stack, axis=0)
     # Parts that turn or stray are a blur in the median, and show in how the trays differ.
     looks = cv2.GaussianBlur(np.dstack([median, 2 * np.abs(stack - median).mean((0, 3))]), (0, 0), 1.2)
-    rim = np.concatenate([median[0], median[-1], median[:, 0], median[:, -1]])
     by_blobs = []
-    for background in (np.median(rim, axis=0), np.median(median, axis=(0, 1))):
+    for background in (np.median(rim(median), axis=0), np.median(median, axis=(0, 1))):
         differences = np.quantile(np.abs(stack - background).max(3), 1 - COVERED_BY, axis=0).astype(np.uint8)
         otsu = cv2.threshold(differences, 0, 255, cv2.THRESH_OTSU)[0]
         for share in CONTRAST_SHARES:

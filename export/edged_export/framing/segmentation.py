@@ -9,7 +9,7 @@ import numpy as np
 from edged.arrays import Array
 from edged.model.locating.background import THUMBNAIL_SIDE, Background, Blob, largest_blob
 from edged.model.locating.pyramid import Pyramid
-from edged.model.pixels import above, largest_channel, size_with_area
+from edged.model.pixels import above, largest_channel, rim, size_with_area
 
 # The contrast that marks the part is tried at these shares of Otsu's level.
 # The 0 is for a faint part with a bright label.
@@ -37,7 +37,7 @@ class Segmentation:
 
     @property
     def touches_edge(self) -> bool:
-        return bool(np.mean([_rim(mask).any() for mask in self.masks]) > 0.1)
+        return bool(np.mean([rim(mask).any() for mask in self.masks]) > 0.1)
 
     @property
     def has_fixture(self) -> bool:
@@ -65,13 +65,13 @@ def segmentations(frames: Sequence[Pyramid]) -> Iterator[Segmentation]:
 
 
 def _without_part(median: Array, contrast_share: float) -> Array | None:
-    rim_colour = np.median(_rim(median), axis=0).astype(np.uint8)
+    rim_colour = np.median(rim(median), axis=0).astype(np.uint8)
     difference = largest_channel(cv2.absdiff(median, np.broadcast_to(rim_colour, median.shape).copy()))
     mask = cv2.morphologyEx(
         (difference > _contrast(difference, contrast_share)).view(np.uint8), cv2.MORPH_CLOSE, NEIGHBOURS
     )
     outlines, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    inner = [one for one in outlines if np.mean(_rim(_filled(one, mask)) > 0) < MAX_TOUCHING]
+    inner = [one for one in outlines if np.mean(rim(_filled(one, mask)) > 0) < MAX_TOUCHING]
     if not inner:
         return None
     hole = _filled(cv2.convexHull(max(inner, key=cv2.contourArea)), mask)
@@ -99,7 +99,7 @@ def _segment_on(background: Background, frames: Sequence[Pyramid], contrast_shar
             blobs.append(found[0])
             masks.append(_without_shadow(mask, frame.whole(background.size), contrast))
             clutter.append(others.sum() / np.count_nonzero(mask))
-    if len(kept) < 0.9 * len(frames) or np.mean([_rim(mask) > 0 for mask in masks]) > 2 * MAX_TOUCHING:
+    if len(kept) < 0.9 * len(frames) or np.mean([rim(mask) > 0 for mask in masks]) > 2 * MAX_TOUCHING:
         return None
     small, large = np.quantile([blob.share for blob in blobs], [0.1, 0.9])
     if not MIN_SHARE < small <= large < min(MAX_SHARE, MAX_SHARE_RATIO * small):
@@ -120,7 +120,3 @@ def _contrast(differences: Array, share: float) -> int:
 
 def _filled(outline: Array, like: Array) -> Array:
     return cv2.drawContours(np.zeros(like.shape[:2], np.uint8), [outline], -1, (255,), cv2.FILLED)
-
-
-def _rim(picture: Array) -> Array:
-    return np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])

@@ -35,10 +35,10 @@ POCKET_SIDE, MIN_SIDE, MAX_SIDE = 48, 160, 400
 MAX_GOOD_POCKETS = 3000
 
 
-class Places(NamedTuple):
+class TrayPaths(NamedTuple):
     work: Path
     """The pockets are saved here while training lasts."""
-    refusal: Path
+    error_picture: Path
     """For a picture of what was found, if that is not the count that was given."""
 
 
@@ -50,13 +50,13 @@ class Pockets(NamedTuple):
     """With `roi` and `ignore` as they apply to one pocket."""
 
 
-def cut_into_pockets(usable: Sequence[PartPicture], options: Options, places: Places) -> Pockets:
-    work, refusal = places
+def cut_into_pockets(usable: Sequence[PartPicture], options: Options, paths: TrayPaths) -> Pockets:
+    work, error_picture = paths
     good = sorted((part for part in usable if not part.defective), key=lambda part: part.colour_digest)
     if len(good) < MIN_TRAYS:
         raise BadInput(f"--parts needs at least {MIN_TRAYS} pictures of good trays to train on; found {len(good)}")
     examples = [part for part in good if not part.may_be_spared] if len(good) > 2 * MIN_TRAYS else good
-    tray = _learn_tray(examples or good, options, refusal)
+    tray = _learn_tray(examples or good, options, error_picture)
     chosen = good[: MAX_GOOD_POCKETS // options.parts] + [part for part in usable if part.defective]
     cut = progress(ordered_map(lambda part: _cut(part, tray, work), chosen), "Cutting out the parts", len(chosen))
     # A part that shows in a good tray and again, unchanged, in a defective one is good.
@@ -69,7 +69,7 @@ def cut_into_pockets(usable: Sequence[PartPicture], options: Options, places: Pl
     return Pockets(tray, parts, replace(options, roi=None, ignore=ignore))
 
 
-def _learn_tray(good: Sequence[PartPicture], options: Options, refusal: Path) -> Tray:
+def _learn_tray(good: Sequence[PartPicture], options: Options, error_picture: Path) -> Tray:
     spec = frame_spec(good, options, grey=False)
     examples, plain = read_examples(good[:MAX_EXAMPLES], spec), View(spec)
     frames = examples.pyramids(plain, None)
@@ -90,9 +90,9 @@ def _learn_tray(good: Sequence[PartPicture], options: Options, refusal: Path) ->
     if right := next((layout for layout in found if len(layout.centres) == options.parts), None):
         return tray_of(right)
     frame, count = good[0].read(), len(found[0].centres) if found else 0
-    write_picture(refusal, _drawn(frame, tray_of(found[0]) if found else None))
+    write_picture(error_picture, _drawn(frame, tray_of(found[0]) if found else None))
     raise BadInput(
-        f"--parts {options.parts}: the good pictures show {count or 'no set of'} like parts; see {refusal}. "
+        f"--parts {options.parts}: the good pictures show {count or 'no set of'} like parts; see {error_picture}. "
         "Every pocket must be filled, and the tray lie in about the same place. --roi leaves out what lies round it"
     )
 
@@ -120,7 +120,7 @@ def _cut(whole: PartPicture, tray: Tray, work: Path) -> list[PartPicture]:
                 continue
             own_mask = write_picture(work / "masks" / f"{name}.png", marked.astype(np.uint8) * 255)
         pocket = cut_pocket(frame, box)
-        file, *geometry = write_frame(work, name, pocket, hurry=True)
+        file, *geometry = write_frame(work, name, pocket, uncompressed=True)
         picture = replace(
             whole.picture, path=file, geometry=next(iter(geometry), None), mask=own_mask, is_eyecandies=False
         )

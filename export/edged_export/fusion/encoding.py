@@ -50,7 +50,7 @@ class Encoded:
             part = parts[owners[row]]
             if row < len(parts):
                 return session(samples.one(part))
-            (crop,), flaw = samples.view.look(nudged(part.read(), np.random.default_rng([options.seed, row])))
+            crop, flaw = samples.view.look(nudged(part.read(), np.random.default_rng([options.seed, row])))
             # A part that was pushed out of the frame is not a good one.
             return session(samples.one(part) if flaw else crop.sample)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -10,12 +10,12 @@ from threadpoolctl import threadpool_limits
 
 from edged.arrays import Array
 from edged.model.manifest import GraphName
-from edged.model.session import Session
 from edged.model.view import View
 from edged.parallel import cores, ordered_map
 from edged_export.data.samples import Samples, stack_outputs
 from edged_export.data.survey import PartPicture
 from edged_export.freezing.graph import Graph
+from edged_export.freezing.running import run_nodes
 from edged_export.fusion.absence import Absence
 from edged_export.fusion.branches import Branch, CrossModal, Gaussian, Residual
 from edged_export.fusion.dents import Dents
@@ -77,7 +77,7 @@ class Product:
         return self.encoder.freeze(graph, geometry="shape" in self.modalities(path))
 
     def freeze_maps(self, graph: Graph, path: GraphName, features: dict[str, str]) -> dict[str, str]:
-        return _freeze_branches(graph, self.paths[path], features)
+        return _freeze_branches(self.paths[path], graph, features)
 
     def encode(self, parts: Sequence[PartPicture]) -> Features:
         return stack_outputs(self.samples.map(self.encoder.session(), parts, "Mapping"), len(parts))
@@ -205,19 +205,13 @@ def _fit_paths(
 
 def _map_features(paths: Paths, features: Features) -> dict[GraphName, Maps]:
     """Through the nodes that would ship, so that the threshold comes from the graph's own arithmetic."""
-    found, count = {}, len(features["colour"])
     features = {name: values for name, values in features.items() if name != "owner"}
-    for path, branches in paths.items():
-        graph = Graph()
-        ports = {name: graph.input(name, np.float32, values.shape[1:]) for name, values in features.items()}
-        maps = _freeze_branches(graph, branches, ports)
-        session = Session(graph.serialise({f"map/{name}": value for name, value in maps.items()}))
-        inputs = ({name: values[row].astype(np.float32) for name, values in features.items()} for row in range(count))
-        outputs = stack_outputs(ordered_map(session, inputs), count)
-        found[path] = {name.removeprefix("map/"): values for name, values in outputs.items()}
-    return found
+    return {
+        path: run_nodes(partial(_freeze_branches, branches), features, on_every_core=True)
+        for path, branches in paths.items()
+    }
 
 
-def _freeze_branches(graph: Graph, branches: Sequence[Branch], features: dict[str, str]) -> dict[str, str]:
+def _freeze_branches(branches: Sequence[Branch], graph: Graph, features: dict[str, str]) -> dict[str, str]:
     maps = {name: value for branch in branches for name, value in branch.freeze(graph, features).items()}
     return maps | {name: value for name, value in features.items() if name == "visible"}

@@ -103,8 +103,12 @@ def _outline(shape: tuple[int, ...], centre: Array, radius: float, scratch: bool
 
 def _tinted(pixels: Array, rough: bool, rng: np.random.Generator) -> Array:
     height, width, channels = pixels.shape
-    gain = np.exp(
-        rng.choice([-1, -1, 1]) * rng.uniform(0.15, 0.9) + rng.normal(0, 0.2, channels) * (rng.random() < 0.25)
-    )
+    brightening = rng.choice([-1, -1, 1]) * rng.uniform(0.15, 0.9)
+    colour_shift = rng.normal(0, 0.2, channels)
+    changes_colour = rng.random() < 0.25
+    gain = np.exp(brightening + (colour_shift if changes_colour else np.zeros(channels)))
     grain = cv2.resize(rng.normal(0, rng.uniform(0, 0.25), (height // 4 + 1, width // 4 + 1)), (width, height))
-    return np.asarray(np.clip(pixels * gain * (1 + rough * grain[..., None]), 0, 255))
+    tinted: Array = pixels * gain
+    if rough:
+        tinted = tinted * (1 + grain[..., None])
+    return np.asarray(np.clip(tinted, 0, 255))

@@ -32,7 +32,8 @@ class SyntheticPatches:
     @classmethod
     def make(cls, samples: Samples, encoder: Encoder, session: Session, good: Sequence[PartPicture], seed: int) -> Self:
         def patches_of_picture(index: int) -> Features:
-            owner, rng = index * len(good) // count, np.random.default_rng([seed, index])
+            owner = index * len(good) // count
+            rng = np.random.default_rng([seed, index])
             sample, changes = with_defects(
                 samples.one(good[owner]), encoder.grid, encoder.tiles, 1 / encoder.slope_gain, rng
             )
@@ -42,12 +43,13 @@ class SyntheticPatches:
                 for name, values in session(sample).items()
                 if name in ("colour", "shape", "place")
             }
-            return rows | {"owner": np.full(changed.sum(), owner), "colour?": changes["pixels"][changed] > MIN_CHANGE}
+            colour_changed = changes["pixels"][changed] > MIN_CHANGE
+            return rows | {"owner": np.full(changed.sum(), owner), "colour_changed": colour_changed}
 
         count = max(10, min(MAX_PICTURES, max(MIN_PICTURES, PICTURES_PER_PART * len(good))) // encoder.tiles**2)
         pieces = list(progress(ordered_map(patches_of_picture, range(count)), "Making synthetic defects", count))
         joined = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
-        return cls(owners=joined.pop("owner"), colour_changed=joined.pop("colour?"), features=joined)
+        return cls(owners=joined.pop("owner"), colour_changed=joined.pop("colour_changed"), features=joined)
 
     def of_parts(self, parts: Array) -> Self:
         kept = np.isin(self.owners, parts)

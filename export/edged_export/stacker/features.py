@@ -1,5 +1,6 @@
 """The stacker's two branches: the features that the graph computes, and their fitted scaling."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,6 +11,7 @@ from sklearn.preprocessing import RobustScaler, StandardScaler
 
 from edged.arrays import Array
 from edged.model.manifest import InputSpec
+from edged.model.session import Session
 from edged_export.freezing.graph import Graph
 from edged_export.stacker.presets import Preset
 from edged_export.stacker.scattering import Scattering
@@ -53,6 +55,13 @@ def freeze_features(graph: Graph, spec: InputSpec, preset: Preset) -> dict[str, 
     }
 
 
+def cells_session(spec: InputSpec, preset: Preset) -> Session:
+    """Gives only the `cells` of `freeze_features`."""
+    graph = Graph()
+    cells = freeze_features(graph, spec, preset)["cells"]
+    return Session(graph.serialise({"cells": cells}))
+
+
 @dataclass(frozen=True)
 class Scaling:
     """`row @ matrix + offset`, or `row * matrix + offset` for a vector.
@@ -72,7 +81,8 @@ class Scaling:
         if branch == "scattering":
             return cls(1 / scale, -standard.mean_ / scale)
         rows = (rows - standard.mean_) / scale
-        some = rows[:: -(-len(rows) // MAX_PCA_ROWS)].astype(np.float32)
+        step = math.ceil(len(rows) / MAX_PCA_ROWS)
+        some = rows[::step].astype(np.float32)
         pca = PCA(min(MAX_COMPONENTS, *some.shape), svd_solver="randomized", iterated_power=2, random_state=seed)
         explained = np.cumsum(pca.fit(some).explained_variance_ratio_)
         axes = pca.components_[: np.searchsorted(explained, PCA_VARIANCE) + 1].T.astype(np.float64)

@@ -7,14 +7,13 @@ from typing import Self
 import numpy as np
 
 from edged.arrays import Array
-from edged.model.session import Session
 from edged_export.data.samples import Samples, stack_outputs
 from edged_export.data.survey import PartPicture
 from edged_export.freezing.graph import Graph
 from edged_export.freezing.running import run_nodes
 from edged_export.kinds import Namer, fair_sample, freeze_description, held_out_names, kinds_of
 from edged_export.residuals import Residuals
-from edged_export.stacker.features import freeze_features
+from edged_export.stacker.features import cells_session
 from edged_export.stacker.novelty import Novelty
 from edged_export.stacker.presets import Preset
 from edged_export.thresholds import median_and_spread
@@ -37,9 +36,7 @@ class Naming:
         good = sorted((part for part in parts if not part.defective), key=lambda part: part.digest)[:MAX_GOOD]
         defects = fair_sample([part for part in parts if part.picture.is_named], MAX_DEFECTS)
         names, kinds = kinds_of(defects), [part.picture.kind for part in defects]
-        graph = Graph()
-        cells = freeze_features(graph, samples.view.spec, preset)["cells"]
-        session = Session(graph.serialise({"cells": cells}))
+        session = cells_session(samples.view.spec, preset)
         outputs = samples.map(session, good + defects, "Learning the kinds")
         rows = stack_outputs(outputs, len(good) + len(defects))["cells"]
         naming = cls(Residuals.fit(rows[: len(good)], np.ones(rows.shape[1], bool)))

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edged.model.session import Session
 from edged.model.view import Sample, View
 from edged_export.data.samples import Samples, stack_outputs
 from edged_export.data.survey import PartPicture
-from edged_export.freezing.graph import Graph
-from edged_export.stacker.features import freeze_features
+from edged_export.stacker.features import cells_session
 from edged_export.stacker.novelty import Novelty
 from edged_export.stacker.presets import Preset
 
@@ -21,8 +19,9 @@ def unlabelled_pockets(parts: Sequence[PartPicture], view: View, preset: Preset)
     doubtful = [part for part in parts if part.defective and part.whole]
     if not doubtful:
         return []
-    good, samples, graph = [part for part in parts if not part.defective][:MAX_GOOD], Samples(view), Graph()
-    session = Session(graph.serialise({"cells": freeze_features(graph, view.spec, preset)["cells"]}))
+    good = [part for part in parts if not part.defective][:MAX_GOOD]
+    samples = Samples(view)
+    session = cells_session(view.spec, preset)
     cells = stack_outputs(samples.map(session, good, "Scattering"), len(good))["cells"]
     novelty = Novelty.fit(cells, np.arange(len(good)), np.zeros(len(good), int))
 

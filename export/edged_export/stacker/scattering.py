@@ -32,10 +32,6 @@ class Scattering:
     def grid(self) -> tuple[int, int]:
         return self.height >> self.scales, self.width >> self.scales
 
-    @property
-    def paths(self) -> int:
-        return 1 + self.scales * self.angles + self.scales * (self.scales - 1) // 2 * self.angles**2
-
     def freeze(self, graph: Graph, picture: str) -> str:
         """float32 [height, width] -> [paths, grid cells], with the paths in Kymatio's order."""
         rows, columns = self._padded(0)

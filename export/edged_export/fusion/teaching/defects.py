@@ -46,7 +46,7 @@ class Defects:
 
         def encode_one(part: PartPicture) -> dict[str, Array] | None:
             try:
-                (crop,), flaw = view.look(part.read())
+                crop, flaw = view.look(part.read())
             except BadInput as error:
                 note(f"Not teaching {part.name}: {error}")
                 return None

@@ -14,7 +14,7 @@ from edged_export.fusion.strongest_rule import scale_of_peaks
 from edged_export.fusion.teaching.allowances import Allowances
 from edged_export.fusion.teaching.filters import within_marks
 from edged_export.fusion.teaching.lesson import Lesson
-from edged_export.fusion.teaching.validation import HEAD_STARTS, Validation
+from edged_export.fusion.teaching.validation import WEIGHTS, Validation
 from edged_export.kinds import Namer, held_out_names
 from edged_export.residuals import Residuals
 
@@ -78,7 +78,7 @@ def _with_filters(taught: Taught, material: Material, aim: Aim) -> Taught:
 
 def _ordinary(validation: Validation, material: Material) -> Array:
     """Whoever drew a mask has seen the defect."""
-    usual = list(HEAD_STARTS).index(1)
+    usual = WEIGHTS.index(1.0)
     limits = np.quantile(validation.good[[0, usual]][:, material.calibrating].max(2), 1 - ORDINARY_SHARE, axis=1)
     low = (validation.defects[[0, usual]].max(2) < limits[:, None]).all(0)
     return np.asarray(low & material.defects["marked"].all(1))

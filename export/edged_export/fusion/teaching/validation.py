@@ -20,8 +20,9 @@ GOOD_FOLDS, DEFECT_FOLDS = 4, 10
 # A response counts from this many spreads above the usual peak of good parts, plus the second over their number.
 # Most good parts then keep their score, so the threshold hardly rises and untaught kinds are caught as before.
 MARGIN, MARGIN_FOR_FEW = 1.0, 12
-# The weights to choose from, each with its head start in defects caught. A few defects say little against the usual 1.
-HEAD_STARTS = {0.0: 0.0, 0.5: 1.0, 1.0: 1.6, 2.0: 1.0}
+# The weights to choose from, and a bonus for each, in defects caught. A few defects say little against the usual 1.
+WEIGHTS = (0.0, 0.5, 1.0, 2.0)
+BONUSES = (0.0, 1.0, 1.6, 1.0)
 # A defect counts as half caught at the threshold, and as nearly caught this many spreads above it.
 SOFTNESS = 0.5
 # Each spread by which the threshold rises costs about this share of the defects of untaught kinds.
@@ -72,10 +73,10 @@ class Validation:
         caught = expit((scores - self.thresholds[:, None]) / SOFTNESS).sum(1)
         share_lost = COST_OF_A_SPREAD * self.thresholds + COST_OF_FALSE_REJECTS * self.false_rejects
         cost = share_lost * max(scores.shape[1], FEWEST_AT_STAKE)
-        return int(np.argmax(caught - cost + list(HEAD_STARTS.values())))
+        return int(np.argmax(caught - cost + np.array(BONUSES)))
 
     def chosen(self) -> Lesson:
-        return replace(self.lesson, weight=list(HEAD_STARTS)[self.best()])
+        return replace(self.lesson, weight=WEIGHTS[self.best()])
 
     def held_out_defects(self) -> Array:
         """Each defect's map at the weight that the others would choose, moved to suit the chosen one's threshold."""
@@ -96,8 +97,8 @@ def _responses(background: GoodPatches, taught: Features, tested: Features) -> A
 
 def _at_each_weight(lesson: Lesson, heat: Array, responses: Array) -> Array:
     def nodes(graph: Graph, part: dict[str, str]) -> dict[str, str]:
-        lessons = (replace(lesson, weight=weight) for weight in HEAD_STARTS)
+        lessons = (replace(lesson, weight=weight) for weight in WEIGHTS)
         return {str(one.weight): one.freeze_raised(graph, part["heat"], part["response"]) for one in lessons}
 
     maps = run_nodes(nodes, {"heat": heat, "response": responses})
-    return np.stack([maps[str(weight)] for weight in HEAD_STARTS])
+    return np.stack([maps[str(weight)] for weight in WEIGHTS])
