@@ -10,6 +10,15 @@ from pathlib import Path
 from edged.errors import BadInput
 
 
+def exists(path: Path) -> bool:
+    """Raises OSError where it cannot tell, as in a folder that is closed to us. `Path.exists` says no there."""
+    try:
+        path.stat()
+    except FileNotFoundError, NotADirectoryError:
+        return False
+    return True
+
+
 def read_bytes(path: Path, limit: int) -> bytes:
     try:
         status = path.stat()

@@ -11,6 +11,7 @@ import click
 from edged.cli.tables import as_text, parse_time
 from edged.config.loading import load_config
 from edged.errors import BadInput, EdgedError
+from edged.files import exists
 from edged.pictures.finding import subfolders
 from edged.storage.evidence import INDEX, Evidence
 from edged.storage.evidence_query import Query
@@ -53,7 +54,7 @@ def evidence(
 ) -> None:
     """List the kept evidence as CSV, the newest first."""
     folder = where / "evidence" if where.is_dir() else load_config(where).evidence_dir
-    if not (folder / INDEX).exists():
+    if not exists(folder / INDEX):
         raise BadInput(f"no evidence in {folder}; the systemd unit keeps it under /var/lib/edged")
     table = csv.writer(sys.stdout)
     if not as_json:

@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from edged.errors import BadInput
+from edged.files import exists
 
 MAX_NESTING = 32
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".pnm", ".pbm", ".pgm", ".ppm")
@@ -68,7 +69,16 @@ def find_geometry(picture: Path, folder: Path | None = None) -> Path | None:
     beside = [own.parent / name for name in GEOMETRY_FOLDERS] if own.name.lower() == "rgb" else []
     folders = [folder] if folder else filter(Path.is_dir, beside)
     candidates = (one / (_stem(picture.name) + suffix) for one in folders for suffix in GEOMETRY_SUFFIXES)
-    return next(filter(Path.exists, candidates), None)
+    return next(filter(_may_exist, candidates), None)
+
+
+def _may_exist(path: Path) -> bool:
+    try:
+        return exists(path)
+    except PermissionError:
+        return True  # reading it will name the cause
+    except OSError:
+        return False
 
 
 def find_namesake(picture: Path) -> Path | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from edged.errors import EdgedError
+from edged.files import exists
 from edged.model.finding import Outcome
 from edged.model.kinds import UNKNOWN_KIND
 from edged.storage.database import open_read_only, require_version
@@ -22,7 +23,7 @@ BREAKDOWNS = {"defects": "fail", "reasons": "not_inspected", "condition_seconds"
 def reading_journal(journal: Path) -> Iterator[sqlite3.Connection | None]:
     """One moment's state, whatever the daemon writes meanwhile. None if the file has no totals yet."""
     try:
-        if not journal.exists():
+        if not exists(journal):
             yield None
             return
         with contextlib.closing(open_read_only(journal)) as connection:

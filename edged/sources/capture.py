@@ -15,9 +15,8 @@ from edged.pictures.frame import require_within_limit
 from edged.sources.handover import Channel
 from edged.sources.readers import aravis, gstreamer, mjpeg, recording, v4l2
 from edged.sources.rush import RushWatch
-from edged.sources.shot import FrameCount, Shot, bad_frame
+from edged.sources.shot import REPEATED, FrameCount, Shot, bad_frame
 
-REPEATED = "frame repeats the last one"
 CAMERAS: dict[str, Callable[[str], Iterator[Shot | str | None]]] = {
     "device": v4l2.read_device,
     "stream": mjpeg.read_address,
@@ -60,7 +59,7 @@ def _capture(channel: Channel, order: dict[str, Any]) -> None:
             if order["refuse_repeats"] and first and not order["every_frame_is_a_part"]:
                 continue
             if order["refuse_repeats"] and (repeated or (first and order["was_frozen"])):
-                shot = bad_frame(shot.captured, REPEATED)
+                shot = Shot(None, shot.captured, REPEATED)
         channel.send_shot(shot, lost)
 
 

@@ -17,7 +17,7 @@ from edged.arrays import Array
 from edged.codes import Code, Refusal
 from edged.model.pixels import resize, rim, significant_bits, size_of
 from edged.sources.blobs import MovingBlob, Shapes
-from edged.sources.shot import Shot, bad_frame
+from edged.sources.shot import REPEATED, Shot, bad_frame
 
 THUMBNAIL = 96
 # Distances are shares of the frame's width and height.
@@ -75,10 +75,21 @@ class _Track:
     def has_crossed(self) -> bool:
         return bool(np.hypot(*(self.blob.centre - self.origin)) > CROSSED)
 
-    def gaps(self, blobs: list[MovingBlob]) -> list[float]:
-        """How far each blob is from where this part should be now."""
-        expected = self.blob.centre + self.velocity * self.steps
-        return [float(np.hypot(*(blob.centre - expected))) for blob in blobs]
+    @property
+    def should_be_in_view(self) -> bool:
+        return bool(np.abs(self.blob.centre + self.velocity * self.steps - 0.5).max() < 0.5)
+
+    def gaps(self, blobs: list[MovingBlob], slowest: float = 1) -> list[float]:
+        """How far each blob is from where this part should be now. It may have slowed to this share of its speed."""
+        # While a part comes in, its centre moves at only half of the belt's speed.
+        fastest = 2 if self.lost and not self.done and not self.blob.whole else 1
+        way = self.velocity * self.steps
+        gaps = []
+        for blob in blobs:
+            moved = blob.centre - self.blob.centre
+            speed = min(max(float(moved @ way) / (float(way @ way) + 1e-12), slowest), fastest)
+            gaps.append(float(np.hypot(*(moved - speed * way))))
+        return gaps
 
 
 class Presence:
@@ -92,17 +103,16 @@ class Presence:
         self._frames, self._start_is_settled = 0, False
         self._lost, self._loss_is_reported = 0, True
         self._crossings: deque[int] = deque(maxlen=REMEMBERED_CROSSINGS)
-        """For how many frames each of the last parts was in view."""
+        """For how many frames each of the last parts moved through the view."""
         self.shapes = Shapes()
 
     def observe(self, shot: Shot) -> list[Shot]:
         """The best frames of the parts that this frame settles."""
         if shot.frame is None:
-            self._note_lost_frame()
+            self._note_lost_frame(shot)
             return []
         lost, self._lost = self._lost, 0
-        hiding = min(self._crossings) - 1 if self._crossings else HIDING_FRAMES
-        found = self._report_loss(shot) if lost >= hiding else []
+        found = self._report_loss(shot) if lost >= self._frames_that_may_hide_a_part() else []
         picture = self._thumbnail(shot.frame.pixels)
         blobs, moving = self._blobs(picture), self._differs_from_last(picture)
         # The surest matches first, so that a part that has left does not claim the one behind it.
@@ -123,9 +133,17 @@ class Presence:
         self._tracks = [track for track in self._tracks if not track.has_gone]
         return found
 
-    def _note_lost_frame(self) -> None:
+    def _frames_that_may_hide_a_part(self) -> int:
+        """Where a part rests, the next one may have taken its very place."""
+        if not self._crossings or any(track.resting for track in self._tracks):
+            return HIDING_FRAMES
+        return min(self._crossings) - 1
+
+    def _note_lost_frame(self, shot: Shot) -> None:
         if self._belt is None:
             return  # many streams start with frames that cannot be decoded
+        if shot.problem == REPEATED and all(track.resting for track in self._tracks):
+            return  # a compressed stream repeats a scene in which nothing moves
         self._lost, self._loss_is_reported = self._lost + 1, False
         for track in self._tracks:
             track.lost, track.near_loss = track.lost + 1, True
@@ -187,8 +205,8 @@ class Presence:
         gaps = track.gaps(blobs)
         # Until its speed is known, a part may have gone a long way.
         reach = max(0.6 * track.blob.box.max(), 0.1) if track.velocity.any() or track.resting else MAX_STEP
-        if not track.done:  # while a part comes in, its centre moves at only half of the belt's speed
-            reach += track.lost * float(np.hypot(*track.velocity))
+        if track.lost and track.should_be_in_view and min(gaps, default=0) > reach:
+            gaps = track.gaps(blobs, slowest=0)  # the belt may have stopped
         if not gaps or min(gaps) > reach:
             track.missing += 1
             return
@@ -198,7 +216,8 @@ class Presence:
         grown = float((blob.box - track.blob.box).max())
         if 0 < grown < MAX_STEP and len(track.growth) < THUMBNAIL and not track.lost:
             track.growth.append(grown)
-        track.frames_in_view += track.steps
+        if not track.resting:
+            track.frames_in_view += track.steps
         track.blob, track.missing, track.lost = blob, 0, 0
 
     def _follow_row(self, track: _Track, shot: Shot) -> list[Shot]:

@@ -12,6 +12,7 @@ CLOCK_DRIFT = 5e-4
 MAX_LOST = 1000
 # GigE Vision counts up to this, and goes on from 1.
 LAST_GIGE_NUMBER = 65535
+REPEATED = Refusal(Code.BAD_FRAME, "frame repeats the last one")
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from edged.files import exists
 from edged.model.finding import MAIN_VIEW
 from edged.model.heat import Heat
 from edged.storage.database import connect, open_read_only, require_version
@@ -135,7 +136,7 @@ class Evidence:
 
     def _select(self, statement: str, query: Query) -> list[sqlite3.Row]:
         """The `{}` in `statement` becomes the FROM and WHERE of the records that match."""
-        if not self._index.exists():
+        if not exists(self._index):
             return []
         with contextlib.closing(open_read_only(self._index)) as connection:
             version = require_version(connection, self._index, len(FORMAT.steps))

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from edged.config.schema import EvidenceConfig
-from edged.files import replacing
+from edged.files import exists, replacing
 from edged.model.finding import MAIN_VIEW
 from edged.model.heat import Heat
 from edged.pictures.frame import Frame
@@ -125,7 +125,7 @@ class EvidenceWriter:
 
     def upgrade(self) -> None:
         """Brings an index that exists to today's format."""
-        if (self._folder / INDEX).exists():
+        if exists(self._folder / INDEX):
             self._open()
 
     def try_disk(self, station: str) -> None:

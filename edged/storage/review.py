@@ -7,7 +7,7 @@ import unicodedata
 from pathlib import Path
 
 from edged.errors import BadInput, naming
-from edged.files import read_bytes, replacing
+from edged.files import exists, read_bytes, replacing
 from edged.model.finding import MAIN_VIEW
 from edged.model.kinds import GOOD_NAMES, NEARLY_GOOD, UNKNOWN_KIND
 from edged.pictures.finding import is_clutter, subfolders
@@ -68,7 +68,7 @@ def _file_under(folder: Path, files: list[Path], class_name: str | None) -> None
     if class_name:
         with replacing(folder / REVIEW_MARKER) as partial:
             partial.write_text(json.dumps({"format_version": FORMAT_VERSION}))
-    others = [path for name, path in subfolders(folder).items() if name != class_name] if folder.exists() else []
+    others = [path for name, path in subfolders(folder).items() if name != class_name] if exists(folder) else []
     for file in reversed(files):
         name = Path(*file.parts[-len(files) :])  # a pair keeps its rgb/ and depth/
         if class_name:

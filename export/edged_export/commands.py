@@ -106,7 +106,7 @@ def _check_length(_context: click.Context, _option: click.Parameter, length: flo
     "--size",
     type=click.IntRange(64, 2048),
     metavar="N",
-    help="The model sees about N x N pixels a tile; by default 288 to 384 for fusion, 128 for the stacker.",
+    help="The model sees about N x N pixels a tile; by default up to 384 for fusion, 128 for the stacker.",
 )
 @click.option(
     "--tiles",

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from edged.tls import client_context
 from tests.rig.mqtt import Mosquitto, Subscriber
 from tests.rig.parts import write_series
 from tests.rig.processes import Daemon, edged, wait_for
@@ -80,21 +81,22 @@ def test_the_daemon_starts_and_inspects_with_no_broker(tmp_path, broker, stacker
 @pytest.fixture
 def guarded_broker(tmp_path):
     """TLS, a password, and an ACL that forgets the alarm topic."""
-    certificate = (
-        "req -x509 -newkey rsa:2048 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out ca.pem"
-    )
-    subprocess.run(["openssl", *certificate.split()], cwd=tmp_path, check=True, capture_output=True)
+    new_key = "req -x509 -newkey rsa:2048 -nodes"
+    authority = f"{new_key} -subj /CN=plant -keyout ca-key.pem -out ca.pem"
+    server = f"{new_key} -subj /CN=t -addext subjectAltName=IP:127.0.0.1 -CA ca.pem -CAkey ca-key.pem"
+    for command in (authority, f"{server} -keyout key.pem -out server.pem"):
+        subprocess.run(["openssl", *command.split()], cwd=tmp_path, check=True, capture_output=True)
     subprocess.run(["mosquitto_passwd", "-c", "-b", "users", "line", "s3cret word"], cwd=tmp_path, check=True)
     topics = ("status", "cap/verdict", "cap/state", "cap/alarm/+", "+/trigger", "+/command")
     (tmp_path / "acl").write_text("user line\n" + "".join(f"topic edged/t/{topic}\n" for topic in topics))
-    files = {"certfile": "ca.pem", "keyfile": "key.pem", "password_file": "users", "acl_file": "acl"}
+    files = {"certfile": "server.pem", "keyfile": "key.pem", "password_file": "users", "acl_file": "acl"}
     with Mosquitto(tmp_path, *(f"{key} {tmp_path / name}" for key, name in files.items())).start() as broker:
         yield broker
 
 
 def test_tls_password_and_a_refusing_acl(tmp_path, guarded_broker, stacker):
     def log_in(client):
-        client.tls_set(tmp_path / "ca.pem")
+        client.tls_set_context(client_context(tmp_path / "ca.pem"))
         client.username_pw_set("line", "s3cret word")
 
     (tmp_path / "password").write_bytes(b"\xef\xbb\xbfs3cret word\r\n")

@@ -161,7 +161,7 @@ def test_a_triggered_camera_may_be_silent(line, hear, stacker, good_frames):
 def test_frames_that_the_camera_lost_are_not_inspected(line, hear, stacker):
     pipeline = f"gst:{SNOW} ! identity drop-probability=0.3"
     line({"source": pipeline, "model": stacker, "trigger": "camera"})
-    assert "frame lost by the camera" in {v["reason"] for v in hear.wait("cap/verdict", 60)}
+    assert 5 < sum(v["code"] == "bad_frame" for v in hear.wait("cap/verdict", 60)[:60]) < 32
 
 
 def test_colour_is_paired_with_a_second_cameras_depth(tmp_path, line, hear, fusion_3d):

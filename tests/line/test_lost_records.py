@@ -22,9 +22,9 @@ from tests.rig.processes import fetch, free_port, patched, wait_for
 # Room for a dozen frames, and a disk that takes twenty a second.
 OVERLOADED_DISK = """
 import time
-from edged.adapters import evidence
+from edged.adapters.evidence import queue
 from edged.storage import evidence_writer
-evidence.BEHIND_BYTES, evidence.MAX_BYTES, write = 100_000, 1_500_000, evidence_writer.write_frame
+queue.BEHIND_BYTES, queue.MAX_BYTES, write = 100_000, 1_500_000, evidence_writer.write_frame
 evidence_writer.write_frame = lambda *arguments, **options: (time.sleep(0.05), write(*arguments, **options))[1]
 from edged.stations import read_ahead
 read_ahead.MAX_PARTS = 4

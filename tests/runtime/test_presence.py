@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from edged.codes import Code
 from edged.pictures.frame import Frame
 from edged.sources.presence import Presence
-from edged.sources.shot import Shot, bad_frame
+from edged.sources.shot import REPEATED, Shot, bad_frame
 from tests.rig.parts import SIDE, cap
 
 WIDTH, HEIGHT, RADIUS = 200, 160, 40
@@ -104,6 +104,33 @@ def test_lost_frames_hide_no_part_and_have_none_judged_twice(speed, lost_from, c
 def test_an_empty_belt_gets_a_verdict_only_for_a_loss_that_could_hide_a_part(count, verdicts):
     _, *others = with_lost_frames([200], 10, 50, count)
     assert [shot.problem.code for shot in others] == [Code.BAD_FRAME] * verdicts
+
+
+def verdicts_at(places, lost, starts, problem=None):
+    """The belt is at `places` in turn, and the frames with the numbers `lost` are lost."""
+    belt, presence, found = dict(belt_frames(starts, 1, max(places) + 1)), Presence(20, 0.01), []
+    for number, x in enumerate(places):
+        found += presence.observe(Shot(None, x, problem) if number in lost else Shot(Frame(belt[x]), x))
+    return [shot.captured if shot.frame else None for shot in found]
+
+
+def test_the_next_part_is_not_taken_for_one_that_left_during_lost_frames():
+    found = verdicts_at(range(0, 760, 8), range(53, 69), starts=[200, 496, 624])
+    assert found == pytest.approx([140, 416, 564], abs=8)
+
+
+def test_a_belt_that_stops_during_lost_frames_has_no_part_judged_twice():
+    places = [*range(0, 449, 8), *[448] * 12, *range(456, 600, 8)]
+    assert verdicts_at(places, range(57, 61), starts=[200, 496]) == pytest.approx([140, 436], abs=8)
+
+
+def test_lost_frames_that_cover_a_step_of_an_indexing_belt_get_a_verdict():
+    places = [*range(0, 140, 20), *[140] * 40, *range(160, 340, 20), *[340] * 40, *range(360, 540, 20), *[540] * 10]
+    assert verdicts_at(places, range(95, 106), starts=[200, 400, 600]) == [140, 340, None]
+
+
+def test_a_stream_that_repeats_an_empty_belt_gets_no_verdict():
+    assert verdicts_at(range(0, 800, 10), range(40, 75), starts=[200], problem=REPEATED) == [140]
 
 
 def test_presence_recovers_from_a_part_in_view_at_the_start():

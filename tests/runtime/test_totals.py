@@ -10,12 +10,14 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from edged.model.finding import Finding
 from edged.pictures.frame import Frame
 from edged.production.spans import Span, periods
+from edged.production.summary import reading_journal
 from edged.production.sums import first_and_last, sum_totals
 from edged.sources.shot import Shot
 from edged.stations.coordinator import Coordinator
@@ -99,3 +101,9 @@ def test_a_view_gets_the_frame_of_its_own_part_or_none(parts):
         assert [part.views["side"].captured for part, _ in made] == [own for _, own in made]
 
     run(play())
+
+
+def test_a_journal_that_cannot_be_looked_at_is_not_taken_for_an_empty_one(tmp_path):
+    (tmp_path / "state").symlink_to("state")
+    with pytest.raises(OSError, match="symbolic links"), reading_journal(tmp_path / "state/outbox.db"):
+        pass

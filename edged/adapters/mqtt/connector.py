@@ -14,6 +14,7 @@ from paho.mqtt.properties import Properties
 from edged.config.loading import read_secret
 from edged.config.schema import MqttConfig
 from edged.errors import BadInput
+from edged.tls import client_context
 
 CONNECT_TIMEOUT_S = 3
 # Under MQTT 5 the broker withholds anything larger.
@@ -82,7 +83,7 @@ class Connector:
 
 def _tls_context(config: MqttConfig) -> ssl.SSLContext:
     try:
-        context = ssl.create_default_context(cafile=config.ca_file)
+        context = client_context(config.ca_file)
         if config.cert_file:
             context.load_cert_chain(config.cert_file, config.key_file, password="")
     except OSError as error:

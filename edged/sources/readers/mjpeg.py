@@ -16,6 +16,7 @@ from edged.pictures.reading import decode_pixels
 from edged.sources.readers.arrival_clock import ArrivalClock
 from edged.sources.readers.stream import read_stream
 from edged.sources.shot import CameraError, Shot, bad_frame
+from edged.tls import client_context
 
 MAX_FRAME_BYTES = 200_000_000
 CHUNK = 1 << 20
@@ -80,6 +81,7 @@ def _open(url: str) -> http.client.HTTPResponse:
         passwords.add_password(None, address, user, password)
     opener = urllib.request.build_opener(
         urllib.request.ProxyHandler({}),
+        urllib.request.HTTPSHandler(context=client_context()),
         urllib.request.HTTPBasicAuthHandler(passwords),
         urllib.request.HTTPDigestAuthHandler(passwords),
     )

@@ -7,7 +7,7 @@ import yaml
 
 from edged.arrays import Array
 from edged.errors import BadInput, naming
-from edged.files import read_bytes
+from edged.files import exists, read_bytes
 from edged.pictures.reading import read_depth, read_pixels
 
 # Each part has six pictures, and this one is lit from all sides.
@@ -21,7 +21,7 @@ def find_pictures(folder: Path) -> list[Path]:
 
 def depth_of(picture: Path) -> Path | None:
     depth = _beside(picture, "_depth.png")
-    return depth if depth.exists() else None
+    return depth if exists(depth) else None
 
 
 def defect_mask_of(picture: Path) -> Path | None:

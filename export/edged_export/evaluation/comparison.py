@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from scipy.stats import binomtest
+from scipy.special import bdtr
 
 from edged_export.evaluation.rows import Row
 
@@ -41,7 +41,8 @@ def _conclusion(old: Sequence[Row], new: Sequence[Row]) -> str:
             continue
         mended, worsened = pairs.count((True, False)), pairs.count((False, True))
         gains.append(mended - worsened)
-        is_real.append(mended != worsened and binomtest(mended, mended + worsened).pvalue < CHANCE)
+        luck = 2 * bdtr(min(mended, worsened), mended + worsened, 0.5)  # a sign test, on both sides
+        is_real.append(mended != worsened and luck < CHANCE)
         before, after = (sum(column) for column in zip(*pairs, strict=True))
         facts.append(f"it {mistake} {after} of {len(pairs)} {parts} where the old one {mistake} {before}")
     return f"The new model {_judgement(gains, is_real)}: {', and '.join(facts)}."

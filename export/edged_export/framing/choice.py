@@ -111,7 +111,8 @@ def _input_size(locator: LocatorSpec | None, area: Window, options: Options, sha
     across, down = (Window(*locator.window) if locator else area).shape
     side = options.size or shape.side
     if locator and not options.size:
-        camera_side, wants_detail = math.sqrt(across * down), options.tiles > 1 or options.mm_per_pixel is not None
+        camera_side = math.sqrt(across * down)
+        wants_detail = options.tiles > 1 or options.roi is not None or options.mm_per_pixel is not None
         if locator.part and shape.part_side and camera_side <= MAX_REDUCTION * shape.part_side and not wants_detail:
             side = shape.part_side
         side = min(side, max(shape.side // 2, round(MAX_ENLARGEMENT * camera_side)))

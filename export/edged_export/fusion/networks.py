@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
 import numpy as np
 import onnx
 import timm
@@ -19,6 +20,9 @@ from edged_export.freezing.graph import OPSET
 
 for library in ("huggingface_hub", "onnxscript", "timm", "torch.onnx"):
     logging.getLogger(library).setLevel(logging.ERROR)
+# The hub's client fails to connect if it is set to wait for weeks, which is more than epoll takes.
+LONGEST_HUB_WAIT_S = 86_400
+huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT = min(huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT, LONGEST_HUB_WAIT_S)
 
 
 def device() -> torch.device:
@@ -42,6 +46,8 @@ def pretrained(name: str, folder: Path | None, **settings: Any) -> Any:
         if not (file := folder / f"{name}.safetensors").is_file():
             raise BadInput(f"--weights: {file} is missing; it is model.safetensors from huggingface.co/timm/{name}")
         settings["pretrained_cfg_overlay"] = {"file": str(file)}
+    elif isinstance(cached := huggingface_hub.try_to_load_from_cache(f"timm/{name}", "model.safetensors"), str):
+        settings["pretrained_cfg_overlay"] = {"file": cached}  # timm would ask the hub every time
     try:
         return timm.create_model(name, pretrained=True, **settings).eval()
     except Exception as error:  # the hub client, safetensors and timm each have their own errors

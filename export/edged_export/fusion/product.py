@@ -107,6 +107,8 @@ class _Fitting:
 
     def cross_fit(self, left_out: Array) -> dict[GraphName, Maps]:
         """The maps of the parts in the folds, each from branches fitted on the other folds, less those `left_out`."""
+        if len(self._folds) == 1:  # its parts are in no fit anyway, and a second fit would not be the one that ships
+            left_out = np.empty(0, int)
         if (key := frozenset(left_out.tolist())) not in self._held_out:
             self._held_out[key] = self._cross_fit(left_out)
         return self._held_out[key]
