@@ -21,7 +21,7 @@ test: $(VENV)/.dev test-packages
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m compileall -q edged export  # or each of the hundreds of commands in the tests may compile it
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 bench: $(VENV)/.dev test-packages
 	@test -n "$(DATA)" || { echo "Say where the data sets are: make bench DATA=FOLDER"; exit 2; }

@@ -96,6 +96,8 @@ def _unfrozen(fitted, view):
     def score(path):
         picture = view.sample(read_frame(path))["pixels"][..., 0] / np.float32(255)
         paths = transform(picture).reshape(-1, height * width >> 2 * preset.scales)
+        # Kymatio cannot skip the paths that `line` leaves out.
+        paths = np.delete(paths, np.s_[1 + preset.scales * preset.angles : -(preset.angles**2)], axis=0)
         small = cv2.resize(picture, None, fx=1 / preset.shrink, fy=1 / preset.shrink, interpolation=cv2.INTER_AREA)
         pooled = np.log(np.concatenate([paths.mean(1), paths.max(1), paths.std(1)]) + FLOOR)
         return fitted.stack.score(

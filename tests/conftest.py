@@ -1,6 +1,7 @@
 """Models are trained once a run, through the command line, on generated parts."""
 
 import contextlib
+import fcntl
 import re
 import subprocess
 from pathlib import Path
@@ -21,6 +22,24 @@ hypothesis.settings.load_profile("quick")
 expect.set_options(timeout=15_000)
 
 LOCAL = re.compile(r"(blob:)?http://127\.0\.0\.1|file:")
+# The tests in these folders work to deadlines, so nothing may run beside them.
+RUN_ALONE = ("line", "page", "runtime")
+
+
+def runs_alone(item):
+    return item.path.parent.name in RUN_ALONE
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=runs_alone)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_protocol(item):
+    """The wait for the other process does not count toward a test's time limit."""
+    with Path(__file__).open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX if runs_alone(item) else fcntl.LOCK_SH)
+        return (yield)
 
 
 @pytest.fixture(scope="session")

@@ -34,6 +34,14 @@ def test_scattering_matches_kymatio(shape, angles):
     assert np.abs(ours - theirs.reshape(ours.shape)).max() < 0.01 * theirs[1:].max()
 
 
+def test_leaving_out_the_finest_second_order_paths_changes_no_other():
+    graph = Graph()
+    picture = graph.input("x", np.float32, (64, 64))
+    outputs = {str(first): Scattering(64, 64, 3, 4, first).freeze(graph, picture) for first in (0, 1)}
+    every, fewer = Session(graph.serialise(outputs))({"x": np.float32(cap(0, "scratch")[60:124, 60:124, 2])}).values()
+    np.testing.assert_allclose(fewer, np.delete(every, np.s_[1 + 3 * 4 : -4 * 4], axis=0), rtol=1e-5)
+
+
 @pytest.mark.parametrize("kind", [*BASE_GRIDS, "logistic_regression"])
 def test_learners_agree_on_split_values_and_a_step_to_each_side(kind):
     rng = np.random.default_rng(0)

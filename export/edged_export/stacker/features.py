@@ -35,7 +35,8 @@ def freeze_features(graph: Graph, spec: InputSpec, preset: Preset) -> dict[str, 
     small = graph("Reshape", picture, [1, 1, spec.height, spec.width])
     small = graph("AveragePool", small, kernel_shape=block, strides=block)
 
-    paths = Scattering(spec.height, spec.width, preset.scales, preset.angles).freeze(graph, picture)
+    scattering = Scattering(spec.height, spec.width, preset.scales, preset.angles, preset.second_order_from)
+    paths = scattering.freeze(graph, picture)
     mean = graph("ReduceMean", paths, [1])
     centred = graph("Sub", paths, mean)
     pooled = {

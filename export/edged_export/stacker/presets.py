@@ -23,6 +23,8 @@ class Preset:
     """Choices, threshold and figures by nested cross-validation, in place of one 6:2:2 split."""
     side: int = 128
     scales: int = 3
+    second_order_from: int = 0
+    """The second-order paths from the finest scale take half of the graph's time, and catch nothing more."""
 
     @property
     def input_shape(self) -> InputShape:
@@ -40,5 +42,6 @@ PRESETS = {
         locate=True,
         novelty=True,
         cross_validated=True,
+        second_order_from=1,
     ),
 }

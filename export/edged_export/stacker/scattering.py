@@ -27,6 +27,8 @@ class Scattering:
     width: int
     scales: int  # Kymatio's J
     angles: int  # Kymatio's L
+    second_order_from: int = 0
+    """Second-order paths that begin at a finer scale than this are left out."""
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -43,6 +45,8 @@ class Scattering:
         for j1 in range(self.scales):
             modulus = self._modulus(graph, padded, level=0, scale=j1)
             first.append(self._average(graph, modulus, j1, self._phases))
+            if j1 < self.second_order_from:
+                continue
             maps = self._interleave(graph, modulus, j1)
             deeper = [
                 self._average(graph, self._modulus(graph, maps, j1, j2), j2, self._phases)
