@@ -65,7 +65,7 @@ def in_chromium(folder):
         page.get_by_label("This line needs its token").fill(f" {TOKEN} ")
         page.keyboard.press("Enter")
         page.get_by_role("button", name="✔ Good").tap()
-        expect(page.get_by_role("heading")).to_have_text("✖ FAIL 0 marked good")
+        expect(page.get_by_role("heading", level=1)).to_have_text("✖ FAIL 0 marked good")
 
 
 def in_firefox(folder):

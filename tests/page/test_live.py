@@ -97,7 +97,7 @@ def test_a_station_through_rejects_a_pause_and_a_changeover(tmp_path, line, hear
     check_screen(page, tmp_path / "station")
 
     last_reject.get_by_role("link", name="Review this part").click()
-    expect(page.get_by_role("heading")).to_have_text("✖ FAIL 21 not marked")
+    expect(page.get_by_role("heading", level=1)).to_have_text("✖ FAIL 21 not marked")
     page.go_back()
     daemon.keys["evidence"] = {"enabled": False}
     daemon.save()

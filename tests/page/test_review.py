@@ -52,11 +52,11 @@ def test_every_kept_part_can_be_reached_filtered_and_found(tmp_path, line, page,
     assert sorted(reached) == sorted([NASTY_ID, *map(str, range(3, 62))])
 
     page.locator(".tile").last.click()
-    expect(page.get_by_role("heading")).to_contain_text(f"FAIL {reached[-1]}")
+    expect(page.get_by_role("heading", level=1)).to_contain_text(f"FAIL {reached[-1]}")
     page.reload()
     expect(page.get_by_role("status")).to_contain_text("This is the last part")
     press(page, "← Previous")
-    expect(page.get_by_role("heading")).to_contain_text(f"FAIL {reached[-2]}")
+    expect(page.get_by_role("heading", level=1)).to_contain_text(f"FAIL {reached[-2]}")
     page.go_back()
     expect(page.locator(".tile").nth(-2)).to_be_focused()
 
@@ -78,9 +78,9 @@ def test_every_kept_part_can_be_reached_filtered_and_found(tmp_path, line, page,
     write_series(frames, 1, "chip", first=71)
     wait_for(lambda: records(daemon, "part_id=71")["total"])
     find(page, "71")
-    expect(page.get_by_role("heading")).to_contain_text("FAIL 71")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("FAIL 71")
     find(page, NASTY_ID)
-    expect(page.get_by_role("heading")).to_contain_text(f"FAIL {NASTY_ID}")
+    expect(page.get_by_role("heading", level=1)).to_contain_text(f"FAIL {NASTY_ID}")
     expect(page.get_by_role("img", name="A good part")).to_be_visible()
     check_screen(page, tmp_path / "part")
     for query in ("verdict=x", "since=noon", f"before_id={10**30}"):
@@ -93,12 +93,12 @@ def test_marks_by_keyboard_are_undone_shared_and_never_lost_unseen(tmp_path, lin
     page, colleague = new_page(), new_page()
     for one in (page, colleague):
         one.goto(f"{daemon.url}/#/part?id=3")
-    heading, good = page.get_by_role("heading"), page.get_by_role("button", name="✔ Good")
+    heading, good = page.get_by_role("heading", level=1), page.get_by_role("button", name="✔ Good")
 
     expect(good).to_be_enabled()
     page.keyboard.press("g")
     expect(heading).to_have_text("✖ FAIL 1 not marked")
-    expect(colleague.get_by_role("heading")).to_have_text("✖ FAIL 2 marked good")
+    expect(colleague.get_by_role("heading", level=1)).to_have_text("✖ FAIL 2 marked good")
     page.get_by_label("New kind").fill("Grat groß")
     press(page, "Mark")
     expect(heading).to_have_text("✖ FAIL 0 not marked")
@@ -111,7 +111,7 @@ def test_marks_by_keyboard_are_undone_shared_and_never_lost_unseen(tmp_path, lin
     assert marked_frames(daemon) == ["good"]
     page.keyboard.press("u")
     expect(heading).to_have_text("✖ FAIL 2 not marked")
-    expect(colleague.get_by_role("heading")).to_have_text("✖ FAIL 2 not marked")
+    expect(colleague.get_by_role("heading", level=1)).to_have_text("✖ FAIL 2 not marked")
     assert marked_frames(daemon) == []
 
     for kind in ("../up", "OK", "good 2", ".hidden", "x" * 300, " "):
@@ -191,7 +191,7 @@ def test_a_double_tap_marks_nothing_and_a_slow_large_frame_moves_no_button(tmp_p
     expect(good).to_be_enabled()
     assert marked_frames(daemon) == []
     double_tap(x, y)
-    expect(phone.get_by_role("heading")).to_have_text("✖ FAIL 0 not marked")
+    expect(phone.get_by_role("heading", level=1)).to_have_text("✖ FAIL 0 not marked")
     expect(good).to_be_enabled()
     assert marked_frames(daemon) == ["good"]
 

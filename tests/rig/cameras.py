@@ -60,7 +60,7 @@ def mjpeg_camera(fps, jpegs=None, login=None):
 def write_video(path, frames, fps=30):
     writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"FFV1"), fps, frames[0].shape[1::-1])
     for frame in frames:
-        writer.write(frame)
+        writer.write(frame.copy())  # OpenCV reads past the end of a slice
     writer.release()
     return path
 
