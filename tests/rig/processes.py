@@ -23,7 +23,7 @@ def patched(change):
 def edged(*arguments, status=0, **options):
     """Runs a command as a user would, and checks its exit status and that it shows no traceback."""
     result = subprocess.run([*EDGED, *map(str, arguments)], capture_output=True, text=True, **options)
-    assert "Traceback" not in result.stderr, result.stderr
+    assert "Traceback" not in result.stderr and "nanobind" not in result.stderr, result.stderr
     assert result.returncode == status, result.stdout + result.stderr
     return result
 

@@ -19,6 +19,7 @@ from edged_export.data.layouts import list_pictures
 from edged_export.data.survey import survey
 from edged_export.framing.choice import InputShape, choose_view
 from edged_export.framing.moves import Move
+from edged_export.fusion.selection import select
 from edged_export.options import Options
 from tests.rig.boards import (
     FRAME,
@@ -80,6 +81,14 @@ def test_a_part_gets_the_smaller_input_unless_detail_would_be_lost(tmp_path, par
     parts = survey(list_pictures(tmp_path), geometry=False).parts
     width, height = choose_view(parts, Options(**options), replace(SHAPE, part_side=part_side)).size
     assert (width * height) ** 0.5 == pytest.approx(side, abs=8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ten_pictures_are_enough_to_turn_a_part_that_tumbles(real_data, seed):
+    pictures = list_pictures(real_data / "data/cable_gland")
+    parts = survey([one for one in pictures if one.split == "train"], geometry=False).parts
+    good = select(parts, Options(shots=10, seed=seed)).good
+    assert choose_view(good, Options(), SHAPE).spec.locator.turn_range == 180
 
 
 def test_a_faint_body_and_a_faint_fixture_stay_in_view(tmp_path):

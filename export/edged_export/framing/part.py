@@ -25,7 +25,7 @@ from edged_export.framing.alignment import (
 from edged_export.framing.segmentation import Segmentation, has_edges, segmentations
 
 # Parts are turned back only if that leaves this share, or less, of their mismatch with the template.
-TURNING_MUST_LEAVE = 0.7
+TURNING_MUST_LEAVE = 0.85
 ROUNDS, MAX_CHECKED = 3, 31
 MATCH_ALLOWANCE = 0.03
 COVERAGE_SIDE = 128
