@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from edged.model.finding import Finding
 from edged.model.heat import Heat
 from edged.model.locating.placement import Pose, turn_between
+from edged.model.locating.template import Template
 from edged.pictures.frame import Frame
 from edged.pictures.writing import write_picture
 from edged.stations.setup_watch import WINDOW, SetupWatch
@@ -89,6 +90,19 @@ def test_ten_pictures_are_enough_to_turn_a_part_that_tumbles(real_data, seed):
     parts = survey([one for one in pictures if one.split == "train"], geometry=False).parts
     good = select(parts, Options(shots=10, seed=seed)).good
     assert choose_view(good, Options(), SHAPE).spec.locator.turn_range == 180
+
+
+def test_a_match_in_the_wrong_place_makes_no_flaw_of_a_whole_part(loose, monkeypatch):
+    pose = Pose(160, 144, loose.spec.locator.usual[2])
+    pictures = (board(50, pose._replace(turn=turn)) for turn in range(-180, 180, 5))
+    upright = min(
+        pictures, key=lambda one: abs(turn_between(pose.turn, loose.look(Frame(one))[0].cut.placement.pose.turn))
+    )
+    right = loose.look(Frame(upright))[0].cut.placement.pose
+    wrong = Pose(*right.in_area(30, 0), right.turn)
+    monkeypatch.setattr(Template, "find", lambda *_: (wrong, 0.9))
+    assert flaw(loose, upright) is None
+    assert flaw(loose, cv2.rectangle(upright.copy(), (8, 8), (34, 34), (255, 255, 255), cv2.FILLED)) == "foreign"
 
 
 def test_a_faint_body_and_a_faint_fixture_stay_in_view(tmp_path):

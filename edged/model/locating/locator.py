@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from edged.arrays import Array
-from edged.model.locating.background import Background, Blob, largest_blob
+from edged.model.locating.background import Background, largest_blob
 from edged.model.locating.placement import Placement, Pose, Window, turn_between
 from edged.model.locating.pyramid import Pyramid
 from edged.model.locating.template import Template
@@ -20,6 +20,9 @@ from edged.model.pixels import above
 MAX_SHIFT, MAX_TURN = 0.12, 16
 # A blob under this share of a good part's size is not the part.
 MIN_BLOB = 0.2
+# One that differs from that size by less than the first share may be the whole part.
+# The part's origin then lies within the second share of its length from the blob's centre.
+USUAL_BLOB, USUAL_OFFSET = 0.1, 0.05
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -71,10 +74,18 @@ class PartLocator:
         difference = self._background.difference(frame)
         found = largest_blob(difference, self.part.contrast)
         if found is None or found[0].share < MIN_BLOB * self.part.share:
-            flaw = Flaw("absent", self._outline_at(self._usual, frame), self._background.is_usual(frame))
-            return Location(Placement(self._usual, Window(*self.spec.window)), flaw)
-        pose = self._match(frame, found[0])
-        return Location(Placement(pose, Window(*self.spec.window)), self._flaw(frame, pose, difference))
+            absent = Flaw("absent", self._outline_at(self._usual, frame), self._background.is_usual(frame))
+            return Location(Placement(self._usual, Window(*self.spec.window)), absent)
+        blob, (width, height) = found[0], frame.area.shape
+        centred = Pose(blob.x * width, blob.y * height, self._usual.turn)
+        pose, correlation = self._match(frame, centred)
+        flaw = self._flaw(frame, pose, difference)
+        # A part with few edges can match in a wrong place, and then seems cut, or to have something beside it.
+        is_off_centre = math.dist(pose[:2], centred[:2]) > USUAL_OFFSET * max(self._template.window.shape)
+        is_doubtful = (is_off_centre or correlation == 0) and abs(blob.share / self.part.share - 1) < USUAL_BLOB
+        if flaw and is_doubtful and self._flaw(frame, centred, difference) is None:
+            pose, flaw = centred, None
+        return Location(Placement(pose, Window(*self.spec.window)), flaw)
 
     def pose(self, frame: Pyramid) -> Pose:
         return self.locate(frame).placement.pose
@@ -92,13 +103,12 @@ class PartLocator:
         seen = frame.seen(Placement(pose, self._template.window), self._template.size)
         return 0 if seen is None else 1 - cv2.mean(seen, self._outline)[0] / 255
 
-    def _match(self, frame: Pyramid, blob: Blob) -> Pose:
-        width, height = frame.area.shape
-        start = Pose(blob.x * width, blob.y * height, self._usual.turn)
+    def _match(self, frame: Pyramid, start: Pose) -> tuple[Pose, float]:
         reach = self.spec.turn_range + MAX_TURN if self.spec.turns else None
-        pose, _ = self._template.find(frame, start, reach, self.part.usual_match)
+        pose, correlation = self._template.find(frame, start, reach, self.part.usual_match)
         # A damaged part can lead the match astray. The blob's centre cannot be far wrong.
-        return pose if math.dist(pose[:2], start[:2]) < 0.25 * max(self._template.window.shape) else start
+        is_near = math.dist(pose[:2], start[:2]) < 0.25 * max(self._template.window.shape)
+        return (pose if is_near else start), correlation
 
     def _flaw(self, frame: Pyramid, pose: Pose, difference: Array) -> Flaw | None:
         if self.share_cut_off(frame, pose) > self.part.max_cut:

@@ -13,7 +13,7 @@ import numpy as np
 from lightgbm import LGBMClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
-from xgboost import XGBClassifier
+from xgboost.sklearn import XGBClassifier
 
 from edged.arrays import Array
 from edged_export.freezing.graph import Graph

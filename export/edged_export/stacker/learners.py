@@ -8,7 +8,7 @@ from lightgbm import LGBMClassifier
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
-from xgboost import XGBClassifier
+from xgboost.sklearn import XGBClassifier
 
 from edged.arrays import Array
 
