@@ -82,7 +82,7 @@ def test_presence_gives_each_part_once_near_the_centre(gaps, speed, pause_at, si
 
 def with_lost_frames(starts, speed, first, count):
     presence, found = Presence(20, 0.01), []
-    for number, (x, pixels) in enumerate(belt_frames(starts, speed, 1100)):
+    for number, (x, pixels) in enumerate(belt_frames(starts, speed, max(1100, (first + count + 5) * speed))):
         found += presence.observe(
             bad_frame(x, "damaged") if first <= number < first + count else Shot(Frame(pixels), x)
         )
