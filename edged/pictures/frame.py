@@ -29,8 +29,12 @@ class Frame:
         return self.pixels.shape[1], self.pixels.shape[0]
 
     @property
+    def arrays(self) -> list[Array]:
+        return [self.pixels] if self.depth is None else [self.pixels, self.depth]
+
+    @property
     def nbytes(self) -> int:
-        return self.pixels.nbytes + (0 if self.depth is None else self.depth.nbytes)
+        return sum(array.nbytes for array in self.arrays)
 
     @property
     def is_grey(self) -> bool:

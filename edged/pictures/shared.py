@@ -1,6 +1,7 @@
-"""Memory that the daemon shares with its workers, so that a frame reaches a model without another copy."""
+"""Memory that the daemon shares with its cameras and workers, so that a frame is written once on its way to a model."""
 
 import contextlib
+import math
 import mmap
 import os
 import threading
@@ -30,10 +31,11 @@ class SharedPixels:
     """The memory has no name, so a kill leaves nothing behind. Any thread may use it."""
 
     def __init__(self, descriptor: int | None = None) -> None:
-        """A worker gives the daemon's `descriptor`."""
+        """A child process gives the daemon's `descriptor`."""
         self.descriptor = memory_file("edged-frames") if descriptor is None else descriptor
+        weakref.finalize(self, os.close, self.descriptor).atexit = False
         self._memory: mmap.mmap | None = None
-        # Under a tight `ulimit` nothing is shared, and frames travel through the worker's socket.
+        # Under a tight `ulimit` nothing is shared, and frames travel through the children's sockets.
         with contextlib.suppress(OSError, ValueError):
             if descriptor is None:
                 os.ftruncate(self.descriptor, SIZE)
@@ -45,33 +47,35 @@ class SharedPixels:
         self._free: defaultdict[int, deque[int]] = defaultdict(deque)
         self._emptied: set[int] = set()
 
-    def copy(self, array: Array) -> Array:
-        """The copy's memory is used again once nothing refers to it."""
-        size = max(mmap.PAGESIZE, 1 << (array.nbytes - 1).bit_length())
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        """Its memory is used again once nothing refers to it."""
+        count = math.prod(shape)
+        size = max(mmap.PAGESIZE, 1 << (count * dtype.itemsize - 1).bit_length())
         if self._memory is None or (offset := self._reserve(size)) is None:
-            return array.copy()
-        block = np.frombuffer(self._memory, array.dtype, array.size, offset)
+            return np.empty(shape, dtype)
+        block = np.frombuffer(self._memory, dtype, count, offset)
         self._offsets[id(block)] = offset
         weakref.finalize(block, self._release, id(block), self._free[size]).atexit = False
-        copied = block.reshape(array.shape)
-        copied[...] = array
-        return copied
+        return block.reshape(shape)
 
     def copy_frame(self, frame: Frame) -> Frame:
-        return Frame(self.copy(frame.pixels), None if frame.depth is None else self.copy(frame.depth))
+        copies = [self.empty(array.shape, array.dtype) for array in frame.arrays]
+        for copy, array in zip(copies, frame.arrays, strict=True):
+            np.copyto(copy, array)
+        return Frame(*copies)
 
     def place_of(self, array: Array) -> Place | None:
-        """None for an array that `copy` did not give."""
+        """None for an array that is not shared."""
         block = array.base
         if not isinstance(block, np.ndarray) or block.nbytes != array.nbytes or not array.flags.c_contiguous:
             return None
         offset = self._offsets.get(id(block))
         return None if offset is None else Place(offset, array.shape, array.dtype.str)
 
-    def at(self, place: Place) -> Array:
+    def at(self, place: Place, *, writable: bool = False) -> Array:
         assert self._memory is not None
         array: Array = np.ndarray(place.shape, place.dtype, self._memory, place.offset)
-        array.flags.writeable = False  # the same pixels become evidence
+        array.flags.writeable = writable  # a worker must not, since the same pixels become evidence
         return array
 
     def give_back(self, spare_bytes: int = 16_000_000) -> None:

@@ -3,21 +3,20 @@
 import contextlib
 import logging
 import socket
+import struct
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
-
-import numpy as np
 
 from edged.children import kill_child, start_child
 from edged.codes import Code, Refusal
 from edged.config.schema import CameraConfig
 from edged.config.source import Source
 from edged.errors import BadInput
-from edged.memory import memory_file
 from edged.pictures.frame import Frame
-from edged.sources.handover import Channel, Copy
+from edged.pictures.shared import SharedPixels
+from edged.sources.handover import Channel
 from edged.sources.shot import CameraError, Frozen, Shot, bad_frame
 
 OPEN_TIMEOUT_S = 10
@@ -32,7 +31,7 @@ def connect(
     stop: threading.Event,
     *,
     was_frozen: bool = False,
-    copy: Copy = np.copy,
+    shared: SharedPixels | None = None,
     on_advice: Callable[[str], None] = log.warning,
 ) -> Generator[Shot | None]:
     """One connection's shots, and None whenever a camera that may be silent proves to be well.
@@ -40,9 +39,11 @@ def connect(
     Ends with the recording or on `stop`. Raises CameraError, or BadInput where a retry cannot help.
     """
     ours, theirs = socket.socketpair()
-    memory = memory_file("edged-frame")
-    with theirs, contextlib.closing(Channel(ours.detach(), memory)) as channel:
-        process = start_child("edged.sources.capture", theirs.fileno(), memory)
+    # A process that hangs in the middle of a message must not hang this thread.
+    ours.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", OPEN_TIMEOUT_S, 0))
+    shared = shared or SharedPixels()
+    with theirs, contextlib.closing(Channel(ours.detach(), shared)) as channel:
+        process = start_child("edged.sources.capture", theirs.fileno(), shared.descriptor)
         theirs.close()
         try:
             channel.send(
@@ -56,7 +57,7 @@ def connect(
                 every_frame_is_a_part=config.trigger == "camera",
                 triggered=source.is_live and config.trigger in ("mqtt", "modbus"),
             )
-            yield from _receive(channel, source, config, stop, copy, on_advice)
+            yield from _receive(channel, source, config, stop, on_advice)
         except EOFError, OSError:
             raise CameraError("its capture process died") from None
         finally:
@@ -68,7 +69,6 @@ def _receive(
     source: Source,
     config: CameraConfig,
     stop: threading.Event,
-    copy: Copy,
     on_advice: Callable[[str], None],
 ) -> Iterator[Shot | None]:
     may_be_silent = config.trigger == "camera"
@@ -91,8 +91,11 @@ def _receive(
             case "silent" if may_be_silent or not source.is_live:
                 opened, last_usable = True, time.monotonic()
                 yield None
+            case "room wanted":
+                channel.give_room(message)
+                continue
             case "shot":
-                shot = _shot(channel.copy_frame(message, copy), message, source, config)
+                shot = _shot(channel.take_frame(), message, source, config)
                 yield from [bad_frame(shot.captured, "frame lost by the camera")] * int(message["lost"])
                 yield shot
                 was_well = fault is None
@@ -124,10 +127,10 @@ class Camera:
         config: CameraConfig,
         on_shot: Callable[[Shot], None],
         on_status: Callable[[str | None], None],
-        copy: Copy = np.copy,
+        shared: SharedPixels | None = None,
     ) -> None:
         """`on_status` gets None when the camera comes up, and the reason when it goes down."""
-        self._copy = copy
+        self._shared = shared
         self._source, self._config, self._on_shot, self._on_status = source, config, on_shot, on_status
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="camera", daemon=True)
@@ -152,7 +155,7 @@ class Camera:
         while not self._stop.is_set():
             up = False
             try:
-                for shot in connect(self._source, self._config, self._stop, was_frozen=frozen, copy=self._copy):
+                for shot in connect(self._source, self._config, self._stop, was_frozen=frozen, shared=self._shared):
                     if not up and (shot is None or shot.frame is not None):
                         up, since = True, time.monotonic()
                         self.permanent_problem = None

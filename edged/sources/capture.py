@@ -12,6 +12,7 @@ from edged.arrays import Array
 from edged.children import die_with_daemon
 from edged.errors import BadInput
 from edged.pictures.frame import require_within_limit
+from edged.pictures.shared import SharedPixels
 from edged.sources.handover import Channel
 from edged.sources.readers import aravis, gstreamer, mjpeg, recording, v4l2
 from edged.sources.rush import RushWatch
@@ -26,7 +27,7 @@ CAMERAS: dict[str, Callable[[str], Iterator[Shot | str | None]]] = {
 
 
 def main() -> None:
-    channel = Channel(int(sys.argv[1]), int(sys.argv[2]))
+    channel = Channel(int(sys.argv[1]), SharedPixels(int(sys.argv[2])))
     die_with_daemon(channel.connection.fileno())
     try:
         _capture(channel, channel.receive())

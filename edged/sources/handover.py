@@ -1,13 +1,10 @@
 """Between the capture process and the daemon: pixels through shared memory, the rest through a socket.
 
-There is one slot. The daemon copies each frame out and answers, and only then is the next one written.
-The memory has no name, so a kill of either side leaves nothing behind.
+For each shot the capture process asks for room. It writes the pixels there, and the model's worker reads them there.
+The daemon answers only when it is ready for another shot, so shots never pile up.
 """
 
 import json
-import mmap
-import os
-from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -15,23 +12,19 @@ import numpy as np
 
 from edged.arrays import Array
 from edged.pictures.frame import Frame
+from edged.pictures.shared import Place, SharedPixels
 from edged.sources.shot import Shot
-
-Copy = Callable[[Array], Array]
 
 
 class Channel:
-    def __init__(self, socket: int, memory: int) -> None:
-        """Takes over both descriptors."""
-        self.connection = Connection(socket)
-        self._descriptor = memory
-        self._memory: mmap.mmap | None = None
+    def __init__(self, socket: int, shared: SharedPixels) -> None:
+        """Takes over the socket's descriptor."""
+        self.connection, self._shared = Connection(socket), shared
+        self._room: list[Array] = []
+        """Held until the capture process has filled it or is dead, so that it cannot write over another frame."""
 
     def close(self) -> None:
         self.connection.close()
-        os.close(self._descriptor)
-        if self._memory is not None:
-            self._memory.close()
 
     def send(self, **message: object) -> None:
         self.connection.send_bytes(json.dumps(message).encode())
@@ -40,24 +33,26 @@ class Channel:
         return dict(json.loads(self.connection.recv_bytes()))
 
     def send_shot(self, shot: Shot, lost: int) -> None:
-        arrays = [] if shot.frame is None else [a for a in (shot.frame.pixels, shot.frame.depth) if a is not None]
-        if (size := sum(array.nbytes for array in arrays)) > os.fstat(self._descriptor).st_size:
-            os.ftruncate(self._descriptor, size)
-        layout, offset = [], 0
+        arrays = shot.frame.arrays if shot.frame else []
+        self.send(event="room wanted", arrays=[(array.shape, array.dtype.str) for array in arrays])
+        not_shared = []
+        for array, place in zip(arrays, self.receive()["places"], strict=True):
+            if place:
+                np.copyto(self._shared.at(Place(*place), writable=True), array)
+            else:
+                not_shared.append(array)
+        self.send(event="shot", captured=shot.captured, problem=shot.problem, lost=lost)
+        for array in not_shared:
+            self.connection.send_bytes(array.tobytes())
+
+    def give_room(self, message: dict[str, Any]) -> None:
+        self._room = [self._shared.empty(shape, np.dtype(dtype)) for shape, dtype in message["arrays"]]
+        self.send(places=[self._shared.place_of(array) for array in self._room])
+
+    def take_frame(self) -> Frame | None:
+        """After the event `shot`."""
+        arrays, self._room = self._room, []
         for array in arrays:
-            np.ndarray(array.shape, array.dtype, self._mapped(), offset)[:] = array
-            layout.append((array.shape, array.dtype.str, offset))
-            offset += array.nbytes
-        self.send(event="shot", arrays=layout, captured=shot.captured, problem=shot.problem, lost=lost)
-        self.receive()
-
-    def copy_frame(self, message: dict[str, Any], copy: Copy) -> Frame | None:
-        arrays = [copy(np.ndarray(shape, dtype, self._mapped(), offset)) for shape, dtype, offset in message["arrays"]]
-        self.send()
+            if self._shared.place_of(array) is None:
+                self.connection.recv_bytes_into(array.data.cast("B"))
         return Frame(*arrays) if arrays else None
-
-    def _mapped(self) -> mmap.mmap:
-        size = os.fstat(self._descriptor).st_size
-        if self._memory is None or len(self._memory) < size:
-            self._memory = mmap.mmap(self._descriptor, size)
-        return self._memory

@@ -41,7 +41,7 @@ class ViewCamera:
             if source:
                 key = view_key(queue.view, name)
                 on_status = partial(post, self._loop, self._on_status, key)
-                self._cameras[key] = Camera(source, config, receiver, on_status, services.shared.copy)
+                self._cameras[key] = Camera(source, config, receiver, on_status, services.shared)
 
     @property
     def is_working(self) -> bool:

@@ -41,7 +41,7 @@ def encode(message: object) -> bytes:
 
 
 def pack(frame: Frame, shared: SharedPixels) -> PackedFrame:
-    return [shared.place_of(array) or array for array in (frame.pixels, frame.depth) if array is not None]
+    return [shared.place_of(array) or array for array in frame.arrays]
 
 
 def unpack(packed: PackedFrame, shared: SharedPixels) -> Frame:

@@ -3,6 +3,8 @@
 This needs no compiler and no bindings on the line PC, only Debian's packages.
 """
 
+import contextlib
+import fcntl
 import os
 import re
 import shutil
@@ -30,6 +32,8 @@ HEADER = struct.Struct(">4xHI4Q20x")
 BUFFER, CAPS, GAP = 1, 2, 64 + 40966
 NO_TIME = 2**64 - 1
 MAX_PAYLOAD = 4 * MAX_PIXELS
+# A large frame crosses a wide pipe in fewer turns of the two processes.
+PIPE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ def read_pipeline(pipeline: str) -> Iterator[Shot | None]:
     if not shutil.which("gst-launch-1.0"):
         raise BadInput(f"GStreamer is not installed: apt install {PACKAGES}")
     reading, writing = os.pipe()
+    with contextlib.suppress(PermissionError):  # the system may allow less
+        fcntl.fcntl(reading, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
     # Files play at their own pace. A camera must never be slowed, or its frames would queue up unseen.
     paced = re.match(r"(multi)?filesrc|videotestsrc(?!.*is-live=(true|1))", pipeline, re.I) is not None
     pipeline = re.sub(r"!\s*appsink[^!]*$", "", pipeline)
