@@ -20,9 +20,10 @@ from edged.model.pixels import above
 MAX_SHIFT, MAX_TURN = 0.12, 16
 # A blob under this share of a good part's size is not the part.
 MIN_BLOB = 0.2
-# One that differs from that size by less than the first share may be the whole part.
-# The part's origin then lies within the second share of its length from the blob's centre.
-USUAL_BLOB, USUAL_OFFSET = 0.1, 0.05
+# One that differs from that size by less than this share may be the whole part.
+USUAL_BLOB = 0.1
+# How far the origin of a whole part, and of any part, lies from the blob's centre, as a share of the part's length.
+USUAL_OFFSET, MAX_OFFSET = 0.05, 0.25
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -78,13 +79,8 @@ class PartLocator:
             return Location(Placement(self._usual, Window(*self.spec.window)), absent)
         blob, (width, height) = found[0], frame.area.shape
         centred = Pose(blob.x * width, blob.y * height, self._usual.turn)
-        pose, correlation = self._match(frame, centred)
-        flaw = self._flaw(frame, pose, difference)
-        # A part with few edges can match in a wrong place, and then seems cut, or to have something beside it.
-        is_off_centre = math.dist(pose[:2], centred[:2]) > USUAL_OFFSET * max(self._template.window.shape)
-        is_doubtful = (is_off_centre or correlation == 0) and abs(blob.share / self.part.share - 1) < USUAL_BLOB
-        if flaw and is_doubtful and self._flaw(frame, centred, difference) is None:
-            pose, flaw = centred, None
+        is_usual_size = abs(blob.share / self.part.share - 1) < USUAL_BLOB
+        pose, flaw = self._choose_pose(frame, centred, difference, is_usual_size=is_usual_size)
         return Location(Placement(pose, Window(*self.spec.window)), flaw)
 
     def pose(self, frame: Pyramid) -> Pose:
@@ -103,12 +99,21 @@ class PartLocator:
         seen = frame.seen(Placement(pose, self._template.window), self._template.size)
         return 0 if seen is None else 1 - cv2.mean(seen, self._outline)[0] / 255
 
-    def _match(self, frame: Pyramid, start: Pose) -> tuple[Pose, float]:
+    def _choose_pose(
+        self, frame: Pyramid, centred: Pose, difference: Array, *, is_usual_size: bool
+    ) -> tuple[Pose, Flaw | None]:
+        """The template's match, or else the blob's centre, which is less exact but cannot be far wrong."""
         reach = self.spec.turn_range + MAX_TURN if self.spec.turns else None
-        pose, correlation = self._template.find(frame, start, reach, self.part.usual_match)
-        # A damaged part can lead the match astray. The blob's centre cannot be far wrong.
-        is_near = math.dist(pose[:2], start[:2]) < 0.25 * max(self._template.window.shape)
-        return (pose if is_near else start), correlation
+        matched, correlation = self._template.find(frame, centred, reach, self.part.usual_match)
+        offset = math.dist(matched[:2], centred[:2]) / max(self._template.window.shape)
+        if offset >= MAX_OFFSET:  # a damaged part can lead the match astray
+            return centred, self._flaw(frame, centred, difference)
+        flaw = self._flaw(frame, matched, difference)
+        # A part with few edges can match in a wrong place, and then seems cut, or to have something beside it.
+        is_doubtful = is_usual_size and (offset > USUAL_OFFSET or correlation == 0)
+        if flaw and is_doubtful and self._flaw(frame, centred, difference) is None:
+            return centred, None
+        return matched, flaw
 
     def _flaw(self, frame: Pyramid, pose: Pose, difference: Array) -> Flaw | None:
         if self.share_cut_off(frame, pose) > self.part.max_cut:
