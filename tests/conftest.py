@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import re
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import hypothesis
@@ -22,12 +23,12 @@ hypothesis.settings.load_profile("quick")
 expect.set_options(timeout=15_000)
 
 LOCAL = re.compile(r"(blob:)?http://127\.0\.0\.1|file:")
-# The tests in these folders work to deadlines, so nothing may run beside them.
-RUN_ALONE = ("line", "page", "runtime")
+# The tests in these folders, and those marked `alone`, work to deadlines, so nothing may run beside them.
+RUN_ALONE = ("line", "page")
 
 
 def runs_alone(item):
-    return item.path.parent.name in RUN_ALONE
+    return item.path.parent.name in RUN_ALONE or item.get_closest_marker("alone") is not None
 
 
 def pytest_collection_modifyitems(items):
@@ -43,40 +44,53 @@ def pytest_runtest_protocol(item):
 
 
 @pytest.fixture(scope="session")
-def work(tmp_path_factory):
-    return tmp_path_factory.mktemp("products")
+def made_once(tmp_path_factory, worker_id):
+    """Gives the path of a name, once `make` has filled it. The test processes share what is made."""
+    own = tmp_path_factory.getbasetemp()
+    work = own if worker_id == "master" else own.parent
+
+    def path_of(name, make):
+        with (work / f"{name}.lock").open("a+") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (done := work / f"{name}.done").exists():
+                make(work / name)
+                done.touch()
+        return work / name
+
+    return path_of
 
 
 @pytest.fixture(scope="session")
-def caps(work):
-    return write_caps(work / "caps", seed=0, good=80, each_defect=8, side=SIDE)
+def caps(made_once):
+    return made_once("caps", partial(write_caps, seed=0, good=80, each_defect=8, side=SIDE))
 
 
 @pytest.fixture(scope="session")
-def blue_caps(work):
-    return write_caps(work / "blue", seed=1, good=40, each_defect=2, side=SIDE, colour=BLUE)
+def blue_caps(made_once):
+    return made_once("blue", partial(write_caps, seed=1, good=40, each_defect=2, side=SIDE, colour=BLUE))
 
 
 @pytest.fixture(scope="session")
-def scans(work):
+def scans(made_once):
     """An MVTec 3D-AD category."""
-    write_scans(work / "scans/train/good", range(50))
-    write_scans(work / "scans/test/good", range(100, 110))
-    write_scans(work / "scans/test/dent", range(200, 206), "dent")
-    write_scans(work / "scans/test/stain", range(300, 306), "stain")
-    return work / "scans"
+
+    def write(folder):
+        write_scans(folder / "train/good", range(50))
+        write_scans(folder / "test/good", range(100, 110))
+        write_scans(folder / "test/dent", range(200, 206), "dent")
+        write_scans(folder / "test/stain", range(300, 306), "stain")
+
+    return made_once("scans", write)
 
 
 @pytest.fixture(scope="session")
-def stacker(work, caps):
-    edged("train", caps, "-o", work / "stacker.edged", "--method", "stacker")
-    return work / "stacker.edged"
+def stacker(made_once, caps):
+    return made_once("stacker.edged", lambda path: edged("train", caps, "-o", path, "--method", "stacker"))
 
 
 @pytest.fixture(scope="session")
-def fusion_models(work, caps, blue_caps):
-    edged("train", caps, blue_caps, "-o", work / "models", "--size", 128)
-    return work / "models"
+def fusion_models(made_once, caps, blue_caps):
+    return made_once("models", lambda path: edged("train", caps, blue_caps, "-o", path, "--size", 128, afresh=True))
 
 
 @pytest.fixture(scope="session")
@@ -90,14 +104,13 @@ def blue_fusion(fusion_models):
 
 
 @pytest.fixture(scope="session")
-def fusion_3d(work, scans):
-    edged("train", scans, "-o", work / "scans.edged", "--size", SIDE)
-    return work / "scans.edged"
+def fusion_3d(made_once, scans):
+    return made_once("scans.edged", lambda path: edged("train", scans, "-o", path, "--size", SIDE))
 
 
 @pytest.fixture(scope="session")
-def good_frames(work):
-    return write_series(work / "good-frames", 8)
+def good_frames(made_once):
+    return made_once("good-frames", lambda folder: write_series(folder, 8))
 
 
 @pytest.fixture(scope="session")

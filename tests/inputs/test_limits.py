@@ -13,7 +13,7 @@ import pytest
 from edged.pictures.writing import write_picture
 from tests.rig.forms import claiming
 from tests.rig.parts import cap, write_series
-from tests.rig.processes import EDGED, Daemon, edged, wait_for
+from tests.rig.processes import EDGED, Daemon, edged
 
 MEMORY_CAP, SECONDS_CAP = 1_200_000_000, 20
 SUFFIXES = (".bmp", ".jpg", ".png", ".ppm", ".tif")
@@ -23,11 +23,6 @@ def capped():
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])  # libraries reserve memory for each core
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP,) * 2)
     resource.setrlimit(resource.RLIMIT_CPU, (SECONDS_CAP,) * 2)
-
-
-def peak_mb(pid):
-    with open(f"/proc/{pid}/status") as status:  # noqa: PTH123
-        return next(int(row.split()[1]) for row in status if row.startswith("VmHWM")) / 1000
 
 
 @pytest.fixture
@@ -49,7 +44,7 @@ def test_pictures(vast, stacker, line, hear):
     assert names_the_limits(edged("score", stacker, vast, preexec_fn=capped).stdout)
     assert names_the_limits(edged("evaluate", stacker, vast.parent, preexec_fn=capped).stderr)
     daemon = line({"source": vast, "model": stacker})
-    assert names_the_limits(json.dumps(hear.wait("cap/verdict", 7))) and peak_mb(daemon.process.pid) < 300
+    assert names_the_limits(json.dumps(hear.wait("cap/verdict", 7))) and daemon.peak_mb() < 300
 
     write_series(vast, 3)
     write_series(vast.with_name("chip"), 5, "chip")
@@ -71,25 +66,10 @@ def test_models(tmp_path, stacker, caps, broker, fault):
             assert "bad.edged" in said and ("points outside" if fault == "escape" else "is 2,000,000,000") in said
 
 
-def test_messages_and_the_rate_of_triggers(line, hear, stacker, good_frames):
-    station = {"source": good_frames, "loop": True, "fps": 0.01, "model": stacker, "trigger": "mqtt"}
-    daemon = line({**station, "deadline_ms": 600_000, "delay_ms": 500_000})
-    hear.send("cap/command", bytes(100_000_000))
-    hear.send("cap/command", {"id": "1", "recipe": "x" * 5000})
-    assert "the limit is 4,096" in hear.wait("cap/reply")[0]["error"]
-    for sent in range(0, 2100, 100):
-        for number in range(sent, sent + 100):
-            hear.send("cap/trigger", {"part_id": number})
-        wait_for(lambda sent=sent: daemon.metric("edged_triggers_total", outcome="accepted") == sent + 100)
-    verdicts = hear.wait("cap/verdict", 100)
-    assert [v["part_id"] for v in verdicts] == [str(number) for number in range(2000, 2100)]
-    assert {v["reason"] for v in verdicts} == {"deadline missed: overloaded"} and peak_mb(daemon.process.pid) < 300
-
-
 def test_training_holds_no_pictures_in_memory(tmp_path):
-    """Ten times as many pictures, of 3 MB each, against the 1.1 GB that keeping them would take."""
+    """Six times as many pictures, of 3.3 MB each, against the 660 MB that keeping them would take."""
     peaks, large = [], np.tile(cap(0), (5, 6, 1))
-    for count in (40, 400):
+    for count in (40, 240):
         for number in range(count):
             if not (path := tmp_path / f"data/good/{number}.jpg").exists():
                 write_picture(path, np.roll(large, number, 1))

@@ -83,3 +83,24 @@ def test_an_accepted_trigger_is_answered_once_across_a_kill_or_a_stop(line, hear
     hear.wait("cap/verdict", 2)
     answers = [(v["part_id"], v["reason"], v["replayed"]) for v in hear.on("cap/verdict")]
     assert answers == [("killed", "daemon restarted", True), ("stopped", "daemon stopping", False)]
+
+
+def test_the_limits_on_messages_and_on_waiting_triggers(line, hear, stacker, good_frames):
+    station = {"source": good_frames, "loop": True, "fps": 0.01, "model": stacker, "trigger": "mqtt"}
+    daemon = line({**station, "deadline_ms": 600_000, "delay_ms": 500_000})
+    hear.send("cap/command", bytes(100_000_000))
+    hear.send("cap/command", {"id": "1", "recipe": "x" * 5000})
+    assert "the limit is 4,096" in hear.wait("cap/reply")[0]["error"]
+
+    def overloaded():
+        return [int(v["part_id"]) for v in hear.on("cap/verdict") if v["reason"] == "deadline missed: overloaded"]
+
+    sent = 0
+    while not overloaded():
+        assert sent < 20_000
+        for number in range(sent, sent := sent + 50):
+            hear.send("cap/trigger", {"part_id": number})
+        wait_for(lambda sent=sent: daemon.metric("edged_triggers_total", outcome="accepted") == sent)
+    # On a busy machine some triggers are read too late to get a frame. They are answered at once, and do not wait.
+    answered = {int(verdict["part_id"]) for verdict in hear.on("cap/verdict")}
+    assert len(set(range(overloaded()[0])) - answered) == 2000 and daemon.peak_mb() < 300

@@ -8,9 +8,12 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
+
+from tests.rig.forked import run_forked
 
 EDGED = [sys.executable, "-m", "edged"]
 
@@ -20,9 +23,16 @@ def patched(change):
     return [sys.executable, "-c", f"import edged\n{change}\nfrom edged.cli import main\nmain()"]
 
 
-def edged(*arguments, status=0, **options):
-    """Runs a command as a user would, and checks its exit status and that it shows no traceback."""
-    result = subprocess.run([*EDGED, *map(str, arguments)], capture_output=True, text=True, **options)
+def edged(*arguments, status=0, afresh=False, **options):
+    """Runs a command as a user would, and checks its exit status and that it shows no traceback.
+
+    `train` and `evaluate` start with their libraries loaded and get one core, unless `afresh` or an option is given.
+    """
+    arguments = list(map(str, arguments))
+    if arguments[0] in ("train", "evaluate") and not (afresh or options):
+        result = run_forked(arguments)
+    else:
+        result = subprocess.run([*EDGED, *arguments], capture_output=True, text=True, **options)
     assert "Traceback" not in result.stderr and "nanobind" not in result.stderr, result.stderr
     assert result.returncode == status, result.stdout + result.stderr
     return result
@@ -146,6 +156,10 @@ class Daemon(Program):
 
     def workers(self):
         return self.children("edged.workers.process")
+
+    def peak_mb(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
+        return next(int(row.split()[1]) for row in status if row.startswith("VmHWM")) / 1000
 
     def notifications(self):
         """Since the last call."""

@@ -230,8 +230,9 @@ def test_region_mask_bits_shots_and_local_weights(tmp_path, monkeypatch):
         "--auxiliary",
         "residual",
     )
-    assert "--weights" in edged("train", tmp_path / "data", "-o", tmp_path / "m.edged", *options, status=1).stderr
-    report = edged("train", tmp_path / "data", "-o", tmp_path / "m.edged", *options, "--weights", tmp_path).stdout
+    train = "train", tmp_path / "data", "-o", tmp_path / "m.edged", *options
+    assert "--weights" in edged(*train, status=1, afresh=True).stderr
+    report = edged(*train, "--weights", tmp_path, afresh=True).stdout
     assert "with one part" in report and "Calibrated on 30 good" in report
 
     inspector, good = Inspector.load(tmp_path / "m.edged"), read_pixels(tmp_path / "data/good/0.png")
