@@ -81,11 +81,14 @@ def _may_exist(path: Path) -> bool:
         return False
 
 
-def find_namesake(picture: Path) -> Path | None:
-    """The file of this name, or else one that differs from it only in its picture suffix."""
+def namesakes(picture: Path) -> Iterator[Path]:
+    """This path, and then those that differ from it only in their picture suffix."""
     suffixes = (*PICTURE_SUFFIXES, *map(str.upper, PICTURE_SUFFIXES))
-    candidates = chain([picture], (picture.with_name(_stem(picture.name) + suffix) for suffix in suffixes))
-    return next(filter(os.path.isfile, candidates), None)
+    return chain([picture], (picture.with_name(_stem(picture.name) + suffix) for suffix in suffixes))
+
+
+def find_namesake(picture: Path) -> Path | None:
+    return next(filter(os.path.isfile, namesakes(picture)), None)
 
 
 def is_picture(path: str) -> bool:

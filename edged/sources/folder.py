@@ -9,6 +9,7 @@ from pathlib import Path
 
 import watchfiles
 
+from edged.codes import Code, Refusal
 from edged.config.schema import StationConfig
 from edged.errors import BadInput
 from edged.model.finding import MAIN_VIEW
@@ -16,11 +17,16 @@ from edged.pictures.finding import is_picture, walk
 from edged.sources.arrival import Arrivals, Arrived, ViewFolder
 from edged.sources.folder_scanner import FolderScanner
 from edged.sources.judged_files import JudgedFiles
+from edged.sources.lone_files import LoneFiles
+from edged.sources.shot import Shot
 
 POLL_S = 0.02
 GEOMETRY_WAIT_S = 1.0
 WATCH_AGAIN_S = 10
 CHECK_VIEWS_S = 0.5
+# A further view's file waits this many times as long for the main one as the main one waits for it.
+LONE_WAITS = 10
+MISSED = Refusal(Code.NO_FRAME, "no frame: only a further view has a file of this name")
 
 
 class WatchedFolder:
@@ -46,17 +52,26 @@ class WatchedFolder:
             for view, own in config.by_view.items()
         }
         self._folder = self._views[MAIN_VIEW].pictures
-        self._without = (*without, *(view.pictures for view in self._views.values()))
+        self._without = (*without, *(folder for view in self._views.values() for folder in view if folder))
         self.view_problems: dict[str, str | None] = {}
         """For each further view, why its folder cannot be read."""
         self._views_checked = 0.0
+        companion_wait = config.geometry_wait_ms / 1000 if config.geometry_wait_ms else GEOMETRY_WAIT_S
         self._arrivals = Arrivals(
             self._views,
-            config.geometry_wait_ms / 1000 if config.geometry_wait_ms else GEOMETRY_WAIT_S,
+            companion_wait,
             companions.is_new,
             lambda name: name in unpaired or pictures.is_inherited(name),
             lambda name: name in pictures or name in companions,
         )
+        self._lone_files = [
+            LoneFiles(
+                folder, self._folder, self._others_than(folder), companions, unpaired, LONE_WAITS * companion_wait
+            )
+            for folder in (self._views[view].pictures for view in config.views)
+        ]
+        self._missed: str | None = None
+        """The name that waits for a part which the main camera missed."""
         self._waiting: OrderedDict[str, None] = OrderedDict()
         self._scanner: FolderScanner | None = None
         self._changes = _changes_in(self._folder)
@@ -66,6 +81,8 @@ class WatchedFolder:
         self._changes.close()
         if self._scanner:
             self._scanner.stop()
+        for lone_files in self._lone_files:
+            lone_files.stop()
 
     def upcoming(self) -> str | None:
         """The file whose turn it is. Raises BadInput while the folder cannot be listed."""
@@ -74,6 +91,7 @@ class WatchedFolder:
             self._waiting.update((name, None) for name, _ in self.list_files())
         elif not self._waiting:
             self._collect_from_scanner()
+            self._collect_missed_part()
         while self._waiting and not self._is_to_be_judged(name := next(iter(self._waiting))):
             del self._waiting[name]
             self._arrivals.forget(name)
@@ -85,6 +103,10 @@ class WatchedFolder:
             return None
         if arrived := self._arrivals.read(next(iter(self._waiting)), with_geometry, self._waiting):
             del self._waiting[arrived.name]
+            if arrived.name == self._missed:
+                # No view is judged, because the recipe may have changed during the long wait.
+                self._missed = None
+                arrived.shots.update(dict.fromkeys(arrived.shots, Shot(None, time.monotonic(), MISSED)))
             if not self._config.loop:
                 for name, version in arrived.versions.items():
                     (self._pictures if name == arrived.name else self._companions).add(name, version)
@@ -105,7 +127,7 @@ class WatchedFolder:
         """Every picture that is in the folder now, judged or not. Any thread may ask."""
         if self._scanner:
             self._scanner.require_same_disk()
-        for _, names in walk(self._folder, self._resolved_without()):
+        for _, names in walk(self._folder, self._others_than(self._folder)):
             for name in names:
                 with contextlib.suppress(OSError):
                     yield name, os.stat(name)  # noqa: PTH116
@@ -118,6 +140,8 @@ class WatchedFolder:
 
     def _is_to_be_judged(self, name: str) -> bool:
         """A file that was removed unjudged gets its verdict. One that went away with its folder is found again."""
+        if name == self._missed:
+            return True
         if not self._pictures.is_new(name):
             return False
         if self._scanner is None or os.path.lexists(name):
@@ -126,16 +150,25 @@ class WatchedFolder:
             return self._scanner.is_same_folder()
         return False
 
-    def _resolved_without(self) -> tuple[Path, ...]:
-        return tuple({path.resolve() for path in self._without} - {self._folder.resolve()})
+    def _others_than(self, folder: Path) -> tuple[Path, ...]:
+        """The resolved folders that hold no pictures of this one's view, even if they lie inside it."""
+        return tuple({path.resolve() for path in self._without} - {folder.resolve()})
+
+    def _collect_missed_part(self) -> None:
+        """One at a time, since its verdict uses up the files of the other views too."""
+        for lone_files in self._lone_files:
+            if not self._waiting and (name := lone_files.next_missing()):
+                self._missed, self._waiting[name] = name, None
 
     def _collect_from_scanner(self) -> None:
         if self._scanner is None:
             next(self._changes)  # watching begins first, so that nothing falls between it and the listing
             self._scanner = FolderScanner(
-                self._folder, self._resolved_without(), self._pictures, self._companions, self._waiting
+                self._folder, self._others_than(self._folder), self._pictures, self._companions, self._waiting
             )
             self._scanner.start()
+            for lone_files in self._lone_files:
+                lone_files.start()
         if problem := self._scanner.problem:
             self._changes = _changes_in(self._folder)  # a folder that comes back is not the one that was watched
             raise BadInput(problem)
