@@ -2,6 +2,8 @@
 VENV ?= .venv
 PYTHON ?= python$(file < .python-version)
 BIN := $(VENV)/bin
+# System packages and Python packages are installed side by side.
+MAKEFLAGS += --jobs=2
 
 BASE_PACKAGES := libgomp1
 TEST_PACKAGES := chromium firefox-esr fonts-dejavu-core gcc git iproute2 libc6-dev mosquitto mosquitto-clients openssl prometheus systemd libaravis-0.8-0 \
@@ -18,7 +20,7 @@ install: $(VENV)/.fusion
 test: $(VENV)/.dev test-packages
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers 2
 	$(BIN)/lint-imports
 	$(BIN)/python -m compileall -q edged export  # or each of the hundreds of commands in the tests may compile it
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
@@ -35,5 +37,5 @@ $(VENV)/.%: pyproject.toml | base-packages
 base-packages:
 	@sh tools/apt-install.sh $(BASE_PACKAGES)
 
-test-packages:
+test-packages: base-packages
 	@sh tools/apt-install.sh $(TEST_PACKAGES)

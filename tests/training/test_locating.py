@@ -92,15 +92,15 @@ def test_ten_pictures_are_enough_to_turn_a_part_that_tumbles(real_data, seed):
     assert choose_view(good, Options(), SHAPE).spec.locator.turn_range == 180
 
 
-def test_a_match_in_the_wrong_place_makes_no_flaw_of_a_whole_part(loose, monkeypatch):
-    pose = Pose(160, 144, loose.spec.locator.usual[2])
-    pictures = (board(50, pose._replace(turn=turn)) for turn in range(-180, 180, 5))
-    upright = min(
-        pictures, key=lambda one: abs(turn_between(pose.turn, loose.look(Frame(one))[0].cut.placement.pose.turn))
-    )
+@pytest.mark.parametrize(
+    ("offset", "turn", "correlation"), [(30, 0, 0.9), (60, 0, 0.9), (0, 90, 0)], ids=["near", "far", "no match"]
+)
+def test_a_match_in_the_wrong_place_makes_no_flaw_of_a_whole_part(loose, monkeypatch, offset, turn, correlation):
+    seen_turn = loose.look(Frame(board(50, MIDDLE)))[0].cut.placement.pose.turn
+    upright = board(50, MIDDLE._replace(turn=MIDDLE.turn + turn_between(seen_turn, loose.spec.locator.usual[2])))
     right = loose.look(Frame(upright))[0].cut.placement.pose
-    wrong = Pose(*right.in_area(30, 0), right.turn)
-    monkeypatch.setattr(Template, "find", lambda *_: (wrong, 0.9))
+    wrong = Pose(*right.in_area(offset, 0), right.turn + turn)
+    monkeypatch.setattr(Template, "find", lambda *_: (wrong, correlation))
     assert flaw(loose, upright) is None
     assert flaw(loose, cv2.rectangle(upright.copy(), (8, 8), (34, 34), (255, 255, 255), cv2.FILLED)) == "foreign"
 
