@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Self, TypedDict
 
 from edged.codes import Code, Refusal
-from edged.model.heat import Heat, Region
+from edged.model.heat import Heat, Region, UnplacedHeat
 from edged.model.locating.placement import Placement, Pose
 
 Outcome = Literal["pass", "fail", "not_inspected"]
@@ -37,7 +37,8 @@ class Finding:
     branches: dict[str, float] = field(default_factory=dict)
     regions: list[Region] = field(default_factory=list)
     colour_only: bool = False
-    heat: Heat | None = None
+    map: Heat | UnplacedHeat | None = None
+    """Read it through `heat`."""
     pose: Pose | None = None
     """Where the part or the scene was found."""
     brightness: float | None = None
@@ -50,6 +51,10 @@ class Finding:
     views: Mapping[str, Finding] = field(default_factory=dict)
     """Where there are several cameras. The other fields are then those of the view that decided."""
     view: str = MAIN_VIEW
+
+    @property
+    def heat(self) -> Heat | None:
+        return self.map.placed() if isinstance(self.map, UnplacedHeat) else self.map
 
     def of_view(self, view: str) -> Finding:
         return self.views.get(view, self)

@@ -99,6 +99,18 @@ class Heat:
         return colours, np.minimum(warmth, 0.5).astype(np.float32)
 
 
+@dataclass(frozen=True, slots=True)
+class UnplacedHeat:
+    """The map of a placement's window. Nobody looks at that of most good parts, so it is placed only on demand."""
+
+    heat: Heat
+    placement: Placement
+    area: Window
+
+    def placed(self) -> Heat:
+        return self.heat.placed(self.placement, self.area)
+
+
 def _whole_pixels(start: float, end: float, length: int) -> tuple[int, int]:
     """The pixels that a span touches, of `length` in all. There is always one."""
     first = min(max(math.floor(start), 0), length - 1)

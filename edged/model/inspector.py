@@ -15,7 +15,7 @@ from edged.errors import BadInput, naming
 from edged.model import health
 from edged.model.archive import Archive, graph_member, load_archive, probe_member
 from edged.model.finding import Finding
-from edged.model.heat import Heat
+from edged.model.heat import Heat, UnplacedHeat
 from edged.model.kinds import KINDS, MISSING, likeliest_kind
 from edged.model.locating.locator import Flaw
 from edged.model.manifest import GraphName
@@ -134,27 +134,25 @@ class Inspector:
         if "map" in outputs and calibration.map_threshold is not None:
             heat = Heat(outputs["map"], box, calibration.map_threshold)
         kind = self._kind(outputs, crop, heat, flaw, model_fails=score > calibration.threshold)
-        if heat and placement:
-            heat = heat.placed(placement, self.view.area)
-        if flaw:
-            score = max(score, calibration.flaw_score or 0)
-            heat = Heat.of_flaw(flaw.where, box, heat)
         failed = score > calibration.threshold or flaw is not None
         found = flaw is None or flaw.cause != "absent"
-        return Finding(
+        finding = Finding(
             "fail" if failed else "pass",
-            score=score,
+            score=max(score, calibration.flaw_score or 0) if flaw else score,
             threshold=calibration.threshold,
             kind=kind,
             branches=branches,
-            regions=heat.regions() if heat and failed else [],
             colour_only=name == "colour_only",
-            heat=heat,
+            map=UnplacedHeat(heat, placement, self.view.area) if heat and placement else heat,
             pose=placement.pose if placement and found else None,
             brightness=crop.brightness if found else None,
             placement=placement,
             is_flawed=flaw is not None,
         )
+        if not failed:
+            return finding
+        heat = Heat.of_flaw(flaw.where, box, finding.heat) if flaw else finding.heat
+        return replace(finding, map=heat, regions=heat.regions() if heat else [])
 
     def _kind(
         self, outputs: dict[str, Array], crop: Crop, heat: Heat | None, flaw: Flaw | None, *, model_fails: bool

@@ -82,7 +82,7 @@ def join_pockets(findings: Sequence[Finding], boxes: Sequence[Box], frame_size: 
     return replace(
         worst,
         regions=sorted(regions, key=lambda region: -region["score"])[: max(MAX_REGIONS, len(boxes))],
-        heat=_joined_heat(findings, boxes, frame_size),
+        map=_joined_heat(findings, boxes, frame_size),
         brightness=median(brightness) if brightness else None,
         parts=[
             Pocket(verdict=one.verdict, score=one.score, kind=one.kind, x=x, y=y, width=right - x, height=bottom - y)
@@ -101,7 +101,7 @@ def _moved(region: Region, box: Box) -> Region:
 
 
 def _joined_heat(findings: Sequence[Finding], boxes: Sequence[Box], frame_size: Size) -> Heat | None:
-    heats = [(finding.heat, box) for finding, box in zip(findings, boxes, strict=True) if finding.heat]
+    heats = [(heat, box) for finding, box in zip(findings, boxes, strict=True) if (heat := finding.heat)]
     if not heats:
         return None
     left, top, right, bottom = boxes[0]

@@ -50,18 +50,18 @@ def _capture(channel: Channel, order: dict[str, Any]) -> None:
         lost = count.lost_before(shot.number)
         if order["triggered"] and rush.may_be_old(shot.captured):
             shot = bad_frame(shot.captured, "frames come in a rush after a pause")
-        if shot.frame is not None:
-            pixels = shot.frame.pixels
-            require_within_limit(pixels.shape[0] * pixels.shape[1])
-            first = previous is None
-            repeated = _same(pixels, previous)
-            previous = pixels
-            # Only the second frame shows that the first was not left over from a freeze.
-            if order["refuse_repeats"] and first and not order["every_frame_is_a_part"]:
-                continue
-            if order["refuse_repeats"] and (repeated or (first and order["was_frozen"])):
-                shot = Shot(None, shot.captured, REPEATED)
-        channel.send_shot(shot, lost)
+        if shot.frame is None:
+            channel.send_shot(shot, lost)
+            continue
+        pixels, is_first = shot.frame.pixels, previous is None
+        require_within_limit(pixels.shape[0] * pixels.shape[1])
+        if order["refuse_repeats"] and (_same(pixels, previous) or (is_first and order["was_frozen"])):
+            shot = Shot(None, shot.captured, REPEATED)
+        # Only the second frame shows that the first was not left over from a freeze.
+        is_skipped = is_first and order["refuse_repeats"] and not order["every_frame_is_a_part"]
+        if not is_skipped:
+            channel.send_shot(shot, lost)
+        previous = pixels  # last, because freeing a large frame takes milliseconds
 
 
 def _open(order: dict[str, Any]) -> Iterator[Shot | str | None]:

@@ -246,9 +246,9 @@ def _inspect(inspector: Inspector, part: PartPicture, masked: bool) -> tuple[Row
     row = Row(part, finding.verdict, finding.score, finding.reason, finding.branches, finding.kind)
     scale = min(1, MAX_MAP_SIDE / max(part.size))
     size = max(1, round(part.size[0] * scale)), max(1, round(part.size[1] * scale))
-    if not masked or finding.heat is None or (mask := _mask(part.picture, size)) is None:
+    if not masked or (heat := finding.heat) is None or (mask := _mask(part.picture, size)) is None:
         return row, None
-    return row, (finding.heat.over_frame(part.size, size), mask)
+    return row, (heat.over_frame(part.size, size), mask)
 
 
 def _mask(picture: Picture, size: tuple[int, int]) -> Array | None:

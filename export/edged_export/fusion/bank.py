@@ -111,7 +111,9 @@ class Bank:
 
     def _freeze_search(self, graph: Graph, rows: str) -> str:
         if len(self.searched) < self.points.shape[1]:
-            rows = graph("Gather", rows, self.searched, axis=1)
+            # Slices are quicker than gathering single columns.
+            runs = np.split(self.searched, np.flatnonzero(np.diff(self.searched) != 1) + 1)
+            rows = graph("Concat", *(graph("Slice", rows, [run[0]], [run[-1] + 1], [1]) for run in runs), axis=1)
         if self.rounded:
             rows = graph("Round", graph("Mul", rows, float(STEPS)))
         rows = graph("Pad", rows, [0, 0, 0, 1], 1.0)  # a column of ones is quicker than a bias
@@ -157,20 +159,25 @@ def _freeze_blend(graph: Graph, offsets: str, count: int) -> str:
     proportional to (G + ridge)⁻¹·1 for the offsets' Gram matrix G, found by conjugate gradients.
     """
 
+    # The patches lie along the last axis here. ONNX Runtime is far quicker at a few long rows than at many short ones.
+    def total(values: str) -> str:
+        """Over the neighbours."""
+        return graph("MatMul", np.ones((1, count)), values)
+
     def dot(left: str, right: str) -> str:
-        return graph("Add", graph("ReduceSum", graph("Mul", left, right), [2]), 1e-12)
+        return graph("Add", total(graph("Mul", left, right)), 1e-12)
 
     gram = graph("MatMul", offsets, graph("Transpose", offsets, perm=[0, 2, 1]))
-    flat = graph("Reshape", gram, [0, -1])
-    size = graph("Add", graph("MatMul", flat, np.eye(count).reshape(-1, 1) / count), 1e-6)
-    gram = graph("Reshape", graph("Add", graph("Div", flat, size), RIDGE * np.eye(count).ravel()), [0, count, count])
-    error = direction = graph("Expand", 1.0, graph("Concat", graph("Shape", gram, end=1), [1, count], axis=0))
+    entries, identity = graph("Transpose", graph("Reshape", gram, [0, -1])), np.eye(count).reshape(-1, 1)
+    size = graph("Add", graph("MatMul", identity.T / count, entries), 1e-6)
+    gram = graph("Reshape", graph("Add", graph("Div", entries, size), RIDGE * identity), [count, count, -1])
+    error = direction = graph("Expand", np.ones((count, 1)), graph("Shape", size))
     weights, squared = graph("Mul", error, 0.0), dot(error, error)
     for _ in range(SOLVER_STEPS):
-        pushed = graph("MatMul", direction, gram)
+        pushed = graph("Reshape", total(graph("Mul", gram, direction)), [count, -1])
         step = graph("Div", squared, dot(direction, pushed))
         weights = graph("Add", weights, graph("Mul", step, direction))
         error = graph("Sub", error, graph("Mul", step, pushed))
         before, squared = squared, dot(error, error)
         direction = graph("Add", error, graph("Mul", graph("Div", squared, before), direction))
-    return graph("Div", weights, graph("ReduceSum", weights, [2]))
+    return graph("Unsqueeze", graph("Transpose", graph("Div", weights, total(weights))), [1])

@@ -79,8 +79,9 @@ class Scattering:
         torus = graph("Pad", maps, [0, 0, size // 2, size // 2] * 2, mode="wrap")
         kernel = kernel.reshape(-1, 1, *kernel.shape[-2:])
         response = graph("Conv", torus, kernel, strides=[stride * self._phases, stride])
-        power = graph("Reshape", graph("Mul", response, response), [0, 2, -1])
-        return graph("Sqrt", graph("Add", *graph.multi("Split", 2, power, axis=1, num_outputs=2)))
+        # Adding the real and imaginary squares by a convolution keeps the maps in ONNX Runtime's own fast layout.
+        pairs = np.tile(np.eye(len(kernel) // 2), 2)[..., None, None]
+        return graph("Sqrt", graph("Conv", graph("Mul", response, response), pairs))
 
     def _interleave(self, graph: Graph, modulus: str, level: int) -> str:
         rows, columns = self._padded(level)
