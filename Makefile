@@ -2,26 +2,32 @@
 VENV ?= .venv
 PYTHON ?= python$(file < .python-version)
 BIN := $(VENV)/bin
-# System packages and Python packages are installed side by side.
-MAKEFLAGS += --jobs=2
+SIDE_BY_SIDE := --jobs=2 --no-print-directory
 
 BASE_PACKAGES := libgomp1
 TEST_PACKAGES := chromium firefox-esr fonts-dejavu-core gcc git iproute2 libc6-dev mosquitto mosquitto-clients openssl prometheus systemd libaravis-0.8-0 \
 	gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad \
 	gir1.2-gst-rtsp-server-1.0 python3-gi
 
-.PHONY: demo test install bench base-packages test-packages
+.PHONY: demo test lint pytest install bench base-packages test-packages
 
 demo: $(VENV)/.export
 	$(BIN)/edged demo $(ARGS)
 
 install: $(VENV)/.fusion
 
-test: $(VENV)/.dev test-packages
+test:
+	@$(MAKE) $(SIDE_BY_SIDE) --output-sync $(VENV)/.dev test-packages
+	@$(MAKE) $(SIDE_BY_SIDE) lint pytest
+
+# mypy takes only the processor time that the tests leave.
+lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --num-workers 2
 	$(BIN)/lint-imports
+	nice -n 19 $(BIN)/mypy
+
+pytest: $(VENV)/.dev test-packages
 	$(BIN)/python -m compileall -q edged export  # or each of the hundreds of commands in the tests may compile it
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 

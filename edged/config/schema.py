@@ -113,7 +113,7 @@ class CameraConfig(Section):
     allow_repeats: bool = Field(False, description="Judges a frame that is identical to the last.")
     camera_latency_ms: CameraLatency = Field(0, description="Delay in the camera that no timestamp shows.")
     geometry_wait_ms: Number | None = Field(
-        None, gt=0, le=60_000, description="How far apart colour and geometry may be."
+        None, gt=0, le=60_000, description="How far apart colour and geometry may be, and the files of two views."
     )
     pair_ms: Number = Field(50, gt=0, le=60_000, description="How far apart two views' frames may be.")
     presence_contrast: Number = Field(

@@ -37,8 +37,7 @@ class Finding:
     branches: dict[str, float] = field(default_factory=dict)
     regions: list[Region] = field(default_factory=list)
     colour_only: bool = False
-    map: Heat | UnplacedHeat | None = None
-    """Read it through `heat`."""
+    stored_heat: Heat | UnplacedHeat | None = None
     pose: Pose | None = None
     """Where the part or the scene was found."""
     brightness: float | None = None
@@ -54,7 +53,8 @@ class Finding:
 
     @property
     def heat(self) -> Heat | None:
-        return self.map.placed() if isinstance(self.map, UnplacedHeat) else self.map
+        """In the frame's coordinates. For a passed part it is worked out at each call."""
+        return self.stored_heat.placed() if isinstance(self.stored_heat, UnplacedHeat) else self.stored_heat
 
     def of_view(self, view: str) -> Finding:
         return self.views.get(view, self)

@@ -143,7 +143,7 @@ class Inspector:
             kind=kind,
             branches=branches,
             colour_only=name == "colour_only",
-            map=UnplacedHeat(heat, placement, self.view.area) if heat and placement else heat,
+            stored_heat=UnplacedHeat(heat, placement, self.view.area) if heat and placement else heat,
             pose=placement.pose if placement and found else None,
             brightness=crop.brightness if found else None,
             placement=placement,
@@ -152,7 +152,7 @@ class Inspector:
         if not failed:
             return finding
         heat = Heat.of_flaw(flaw.where, box, finding.heat) if flaw else finding.heat
-        return replace(finding, map=heat, regions=heat.regions() if heat else [])
+        return replace(finding, stored_heat=heat, regions=heat.regions() if heat else [])
 
     def _kind(
         self, outputs: dict[str, Array], crop: Crop, heat: Heat | None, flaw: Flaw | None, *, model_fails: bool

@@ -82,7 +82,7 @@ def join_pockets(findings: Sequence[Finding], boxes: Sequence[Box], frame_size: 
     return replace(
         worst,
         regions=sorted(regions, key=lambda region: -region["score"])[: max(MAX_REGIONS, len(boxes))],
-        map=_joined_heat(findings, boxes, frame_size),
+        stored_heat=_joined_heat(findings, boxes, frame_size),
         brightness=median(brightness) if brightness else None,
         parts=[
             Pocket(verdict=one.verdict, score=one.score, kind=one.kind, x=x, y=y, width=right - x, height=bottom - y)

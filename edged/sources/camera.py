@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import socket
 import struct
 import threading
@@ -39,8 +40,8 @@ def connect(
     Ends with the recording or on `stop`. Raises CameraError, or BadInput where a retry cannot help.
     """
     ours, theirs = socket.socketpair()
-    # A process that hangs in the middle of a message must not hang this thread.
-    ours.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", OPEN_TIMEOUT_S, 0))
+    # A process that hangs in the middle of a frame must not hang this thread.
+    ours.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", math.ceil(config.stall_s), 0))
     shared = shared or SharedPixels()
     with theirs, contextlib.closing(Channel(ours.detach(), shared)) as channel:
         process = start_child("edged.sources.capture", theirs.fileno(), shared.descriptor)
@@ -58,6 +59,8 @@ def connect(
                 triggered=source.is_live and config.trigger in ("mqtt", "modbus"),
             )
             yield from _receive(channel, source, config, stop, on_advice)
+        except BlockingIOError:
+            raise CameraError("its capture process hangs") from None
         except EOFError, OSError:
             raise CameraError("its capture process died") from None
         finally:
@@ -91,11 +94,8 @@ def _receive(
             case "silent" if may_be_silent or not source.is_live:
                 opened, last_usable = True, time.monotonic()
                 yield None
-            case "room wanted":
-                channel.give_room(message)
-                continue
             case "shot":
-                shot = _shot(channel.take_frame(), message, source, config)
+                shot = _shot(channel.receive_frame(message), message, source, config)
                 yield from [bad_frame(shot.captured, "frame lost by the camera")] * int(message["lost"])
                 yield shot
                 was_well = fault is None

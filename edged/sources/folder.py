@@ -17,15 +17,15 @@ from edged.pictures.finding import is_picture, walk
 from edged.sources.arrival import Arrivals, Arrived, ViewFolder
 from edged.sources.folder_scanner import FolderScanner
 from edged.sources.judged_files import JudgedFiles
-from edged.sources.lone_files import LoneFiles
+from edged.sources.missed_parts import MissedParts
 from edged.sources.shot import Shot
 
 POLL_S = 0.02
 GEOMETRY_WAIT_S = 1.0
 WATCH_AGAIN_S = 10
 CHECK_VIEWS_S = 0.5
-# A further view's file waits this many times as long for the main one as the main one waits for it.
-LONE_WAITS = 10
+# The main camera has missed a part if its file is this many times `geometry_wait_ms` behind another view's.
+MISSED_AFTER_WAITS = 10
 MISSED = Refusal(Code.NO_FRAME, "no frame: only a further view has a file of this name")
 
 
@@ -64,14 +64,13 @@ class WatchedFolder:
             lambda name: name in unpaired or pictures.is_inherited(name),
             lambda name: name in pictures or name in companions,
         )
-        self._lone_files = [
-            LoneFiles(
-                folder, self._folder, self._others_than(folder), companions, unpaired, LONE_WAITS * companion_wait
-            )
-            for folder in (self._views[view].pictures for view in config.views)
-        ]
+        self._missed_parts: dict[str, MissedParts] = {}
+        for view in config.views:
+            folder, wait = self._views[view].pictures, MISSED_AFTER_WAITS * companion_wait
+            without = self._others_than(folder)
+            self._missed_parts[view] = MissedParts(folder, self._folder, without, companions, unpaired, wait)
         self._missed: str | None = None
-        """The name that waits for a part which the main camera missed."""
+        """If one of the waiting names is of a part that the main camera missed, that name."""
         self._waiting: OrderedDict[str, None] = OrderedDict()
         self._scanner: FolderScanner | None = None
         self._changes = _changes_in(self._folder)
@@ -81,8 +80,8 @@ class WatchedFolder:
         self._changes.close()
         if self._scanner:
             self._scanner.stop()
-        for lone_files in self._lone_files:
-            lone_files.stop()
+        for missed_parts in self._missed_parts.values():
+            missed_parts.stop()
 
     def upcoming(self) -> str | None:
         """The file whose turn it is. Raises BadInput while the folder cannot be listed."""
@@ -135,7 +134,10 @@ class WatchedFolder:
     def _check_views(self) -> None:
         if self._config.views and time.monotonic() - self._views_checked > CHECK_VIEWS_S:
             folders = {view: self._views[view].pictures for view in self._config.views}
-            self.view_problems = {view: None if path.is_dir() else f"{path} is gone" for view, path in folders.items()}
+            self.view_problems = {
+                view: self._missed_parts[view].problem if path.is_dir() else f"{path} is gone"
+                for view, path in folders.items()
+            }
             self._views_checked = time.monotonic()
 
     def _is_to_be_judged(self, name: str) -> bool:
@@ -156,8 +158,8 @@ class WatchedFolder:
 
     def _collect_missed_part(self) -> None:
         """One at a time, since its verdict uses up the files of the other views too."""
-        for lone_files in self._lone_files:
-            if not self._waiting and (name := lone_files.next_missing()):
+        for missed_parts in self._missed_parts.values():
+            if not self._waiting and (name := missed_parts.take()):
                 self._missed, self._waiting[name] = name, None
 
     def _collect_from_scanner(self) -> None:
@@ -167,8 +169,8 @@ class WatchedFolder:
                 self._folder, self._others_than(self._folder), self._pictures, self._companions, self._waiting
             )
             self._scanner.start()
-            for lone_files in self._lone_files:
-                lone_files.start()
+            for missed_parts in self._missed_parts.values():
+                missed_parts.start()
         if problem := self._scanner.problem:
             self._changes = _changes_in(self._folder)  # a folder that comes back is not the one that was watched
             raise BadInput(problem)

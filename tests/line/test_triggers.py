@@ -98,8 +98,9 @@ def test_the_limits_on_messages_and_on_waiting_triggers(line, hear, stacker, goo
     sent = 0
     while not overloaded():
         assert sent < 20_000
-        for number in range(sent, sent := sent + 50):
+        for number in range(sent, sent + 50):
             hear.send("cap/trigger", {"part_id": number})
+        sent += 50
         wait_for(lambda sent=sent: daemon.metric("edged_triggers_total", outcome="accepted") == sent)
     # On a busy machine some triggers are read too late to get a frame. They are answered at once, and do not wait.
     answered = {int(verdict["part_id"]) for verdict in hear.on("cap/verdict")}

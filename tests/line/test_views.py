@@ -73,21 +73,26 @@ def test_files_are_paired_by_name_and_never_with_another_parts(tmp_path, line, h
 
 def test_a_part_that_the_main_camera_missed_gets_one_verdict(tmp_path, line, hear, stacker):
     top, side, below = (tmp_path / name for name in ("top", "top/side", "below"))
-    write_picture(side / "missed.png", cap(0))
-    write_picture(below / "missed.bmp", cap(1))
+    write_picture(side / "of a time before the station.png", cap(0))
+    below.mkdir()
+    write_picture(top / "late.png", cap(1))
     views = {folder.name: {"source": folder, "model": stacker} for folder in (side, below)}
-    daemon = line({"source": top, "model": stacker, "geometry_wait_ms": 100, "views": views})
-    (missed,) = hear.wait("cap/verdict")
+    line({"source": top, "model": stacker, "geometry_wait_ms": 50, "views": views})
+    hear.wait("cap/verdict")
+    (top / "late.png").unlink()
+    write_picture(side / "late.bmp", cap(2))  # its part has had a verdict
+
+    write_picture(below / "missed.bmp", cap(3))
+    write_picture(side / "missed.png", cap(4))
+    missed = hear.wait("cap/verdict", 2)[-1]
     assert (missed["part_id"], missed["verdict"], missed["code"]) == ("missed", "not_inspected", "no_frame")
 
-    write_picture(top / "late.png", cap(2))
-    hear.wait("cap/verdict", 2)
-    (top / "late.png").unlink()
-    write_picture(side / "late.bmp", cap(3))  # its part has had a verdict
-    daemon.stop()
-    daemon.start()
-    write_picture(side / "next.png", cap(4))
-    assert [verdict["part_id"] for verdict in hear.wait("cap/verdict", 3)] == ["missed", "late", "next"]
+    away = below.rename(tmp_path / "unmounted")
+    below.mkdir()
+    time.sleep(2.5)
+    away.replace(below)
+    write_picture(below / "next.png", cap(5))
+    assert [verdict["part_id"] for verdict in hear.wait("cap/verdict", 3)] == ["late", "missed", "next"]
 
 
 def test_a_quick_view_does_not_use_up_a_slow_views_deadline_in_a_backlog(tmp_path, line, hear, stacker, fusion):

@@ -73,6 +73,7 @@ def test_metrics_conditions_and_registers():
     assert all(f"| {bit.value.bit_length() - 1} | `{bit.name}` |" in PAGES["plc.md"] for bit in [*Control, *Status])
 
 
+@pytest.mark.alone
 def test_payloads(line, hear, fusion, caps):
     verdict, state, condition, trigger, command, reply = map(json.loads, blocks(PAGES["mqtt.md"], "json"))
     frames = caps / "stain"

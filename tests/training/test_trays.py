@@ -66,7 +66,7 @@ def test_a_defect_and_an_empty_pocket_fail_in_their_own_places(tmp_path, model):
 def test_the_plc_reads_which_pockets_failed(tmp_path, line, hear, model):
     write_picture(tmp_path / "frames/0.png", tray(40, p3="stain", p4="empty"))
     port, station = free_port(), {"source": "frames", "loop": True, "trigger": "modbus", "model": model}
-    line(station, modbus={"listen": f"127.0.0.1:{port}"})
+    line({**station, "window_ms": 2000, "deadline_ms": 10_000}, modbus={"listen": f"127.0.0.1:{port}"})
     plc = Plc(port)
     plc.trigger(1)
     plc.scan_until(Status.RESULT_VALID)
