@@ -23,24 +23,12 @@ hypothesis.settings.load_profile("quick")
 expect.set_options(timeout=15_000)
 
 LOCAL = re.compile(r"(blob:)?http://127\.0\.0\.1|file:")
-# The tests in these folders, and those marked `alone`, work to deadlines, so nothing may run beside them.
-RUN_ALONE = ("line", "page")
-
-
-def runs_alone(item):
-    return item.path.parent.name in RUN_ALONE or item.get_closest_marker("alone") is not None
+# These tests work to deadlines and need little processor time, so they come when the trainings are over.
+LAST = ("line", "page", "runtime")
 
 
 def pytest_collection_modifyitems(items):
-    items.sort(key=runs_alone)
-
-
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_protocol(item):
-    """The wait for the other process does not count toward a test's time limit."""
-    with Path(__file__).open() as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX if runs_alone(item) else fcntl.LOCK_SH)
-        return (yield)
+    items.sort(key=lambda item: item.path.parent.name in LAST)
 
 
 @pytest.fixture(scope="session")

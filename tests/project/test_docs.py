@@ -73,11 +73,11 @@ def test_metrics_conditions_and_registers():
     assert all(f"| {bit.value.bit_length() - 1} | `{bit.name}` |" in PAGES["plc.md"] for bit in [*Control, *Status])
 
 
-@pytest.mark.alone
 def test_payloads(line, hear, fusion, caps):
     verdict, state, condition, trigger, command, reply = map(json.loads, blocks(PAGES["mqtt.md"], "json"))
     frames = caps / "stain"
-    daemon = line({"source": frames, "loop": True, "trigger": "mqtt", "model": fusion, "recipes": {"blue": fusion}})
+    station = {"source": frames, "loop": True, "trigger": "mqtt", "window_ms": 2000, "deadline_ms": 10_000}
+    daemon = line({**station, "model": fusion, "recipes": {"blue": fusion}})
     hear.send("cap/trigger", trigger)
     (real,) = hear.wait("cap/verdict")
     assert {key: type(value) for key, value in real.items()} == {key: type(value) for key, value in verdict.items()}

@@ -58,7 +58,6 @@ def test_help_has_an_example(command):
     assert f"Example: edged {command}" in edged(command, "--help").stdout
 
 
-@pytest.mark.alone
 def test_the_demo_shows_verdicts_from_its_broker():
     result = edged("demo", "--seconds", 3)
     assert re.search(r"000-good +pass", result.stdout) and re.search(r"002-(\w+) +fail +\1:", result.stdout)

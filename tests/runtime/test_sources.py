@@ -26,8 +26,6 @@ from edged.sources.shot import CameraError, FrameCount, Shot, StreamClock
 from tests.rig.parts import cap, write_series
 from tests.rig.processes import wait_for
 
-pytestmark = pytest.mark.alone
-
 
 def packet(kind, payload):
     return b"\1\0" + HEADER.pack(kind, len(payload), 5, 0, 0, 1)[2:] + payload
