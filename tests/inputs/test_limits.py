@@ -67,9 +67,9 @@ def test_models(tmp_path, stacker, caps, broker, fault):
 
 
 def test_training_holds_no_pictures_in_memory(tmp_path):
-    """Six times as many pictures, of 3.3 MB each, against the 660 MB that keeping them would take."""
+    """Ten times as many pictures, of 3 MB each, against the 1.1 GB that keeping them would take."""
     peaks, large = [], np.tile(cap(0), (5, 6, 1))
-    for count in (40, 240):
+    for count in (40, 400):
         for number in range(count):
             if not (path := tmp_path / f"data/good/{number}.jpg").exists():
                 write_picture(path, np.roll(large, number, 1))
