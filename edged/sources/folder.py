@@ -23,7 +23,6 @@ from edged.sources.shot import Shot
 POLL_S = 0.02
 GEOMETRY_WAIT_S = 1.0
 WATCH_AGAIN_S = 10
-CHECK_VIEWS_S = 0.5
 # The main camera has missed a part if its file is this many times `geometry_wait_ms` behind another view's.
 MISSED_AFTER_WAITS = 10
 MISSED = Refusal(Code.NO_FRAME, "no frame: only a further view has a file of this name")
@@ -52,10 +51,8 @@ class WatchedFolder:
             for view, own in config.by_view.items()
         }
         self._folder = self._views[MAIN_VIEW].pictures
-        self._without = (*without, *(folder for view in self._views.values() for folder in view if folder))
-        self.view_problems: dict[str, str | None] = {}
-        """For each further view, why its folder cannot be read."""
-        self._views_checked = 0.0
+        own_folders = {folder for view in self._views.values() for folder in view if folder}
+        self._without, self._companion_folders = (*without, *own_folders), own_folders - {self._folder}
         companion_wait = config.geometry_wait_ms / 1000 if config.geometry_wait_ms else GEOMETRY_WAIT_S
         self._arrivals = Arrivals(
             self._views,
@@ -69,12 +66,18 @@ class WatchedFolder:
             folder, wait = self._views[view].pictures, MISSED_AFTER_WAITS * companion_wait
             without = self._others_than(folder)
             self._missed_parts[view] = MissedParts(folder, self._folder, without, companions, unpaired, wait)
+        self._views_are_watched = False
         self._missed: str | None = None
         """If one of the waiting names is of a part that the main camera missed, that name."""
         self._waiting: OrderedDict[str, None] = OrderedDict()
         self._scanner: FolderScanner | None = None
         self._changes = _changes_in(self._folder)
         self._due = 0.0
+
+    @property
+    def view_problems(self) -> dict[str, str | None]:
+        """For each further view, why its folder cannot be read."""
+        return {view: missed_parts.problem for view, missed_parts in self._missed_parts.items()}
 
     def close(self) -> None:
         self._changes.close()
@@ -85,7 +88,10 @@ class WatchedFolder:
 
     def upcoming(self) -> str | None:
         """The file whose turn it is. Raises BadInput while the folder cannot be listed."""
-        self._check_views()
+        if not self._views_are_watched:
+            self._views_are_watched = True
+            for missed_parts in self._missed_parts.values():
+                missed_parts.start()
         if not self._waiting and self._config.loop:
             self._waiting.update((name, None) for name, _ in self.list_files())
         elif not self._waiting:
@@ -125,20 +131,11 @@ class WatchedFolder:
     def list_files(self) -> Iterator[tuple[str, os.stat_result]]:
         """Every picture that is in the folder now, judged or not. Any thread may ask."""
         if self._scanner:
-            self._scanner.require_same_disk()
+            self._scanner.folder.require_same_disk()
         for _, names in walk(self._folder, self._others_than(self._folder)):
             for name in names:
                 with contextlib.suppress(OSError):
                     yield name, os.stat(name)  # noqa: PTH116
-
-    def _check_views(self) -> None:
-        if self._config.views and time.monotonic() - self._views_checked > CHECK_VIEWS_S:
-            folders = {view: self._views[view].pictures for view in self._config.views}
-            self.view_problems = {
-                view: self._missed_parts[view].problem if path.is_dir() else f"{path} is gone"
-                for view, path in folders.items()
-            }
-            self._views_checked = time.monotonic()
 
     def _is_to_be_judged(self, name: str) -> bool:
         """A file that was removed unjudged gets its verdict. One that went away with its folder is found again."""
@@ -149,7 +146,7 @@ class WatchedFolder:
         if self._scanner is None or os.path.lexists(name):
             return True
         with contextlib.suppress(BadInput):
-            return self._scanner.is_same_folder()
+            return self._scanner.folder.is_same()
         return False
 
     def _others_than(self, folder: Path) -> tuple[Path, ...]:
@@ -165,12 +162,11 @@ class WatchedFolder:
     def _collect_from_scanner(self) -> None:
         if self._scanner is None:
             next(self._changes)  # watching begins first, so that nothing falls between it and the listing
+            without = self._others_than(self._folder)
             self._scanner = FolderScanner(
-                self._folder, self._others_than(self._folder), self._pictures, self._companions, self._waiting
+                self._folder, without, self._pictures, self._companions, self._companion_folders, self._waiting
             )
             self._scanner.start()
-            for missed_parts in self._missed_parts.values():
-                missed_parts.start()
         if problem := self._scanner.problem:
             self._changes = _changes_in(self._folder)  # a folder that comes back is not the one that was watched
             raise BadInput(problem)

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -99,9 +99,9 @@ class JudgedFiles:
                 self._update(name, known, known._replace(content=content))
         return sorted(found)
 
-    def forget_gone(self, present: Container[str] = ()) -> None:
-        """Names that are `present` need no further look."""
-        for name in [name for name in list(self._known) if name not in present]:
+    def forget_gone(self, may_be_there: Callable[[str], bool]) -> None:
+        """A name that `may_be_there` is kept, with no further look."""
+        for name in [name for name in list(self._known) if not may_be_there(name)]:
             with self._changing:
                 if not os.path.lexists(name):
                     del self._known[name]

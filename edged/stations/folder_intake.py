@@ -13,7 +13,7 @@ from edged.errors import BadInput, EdgedError
 from edged.model.finding import MAIN_VIEW
 from edged.pictures.finding import part_name
 from edged.sources.folder import WatchedFolder
-from edged.sources.folder_scanner import NO_ANSWER, STUCK_S
+from edged.sources.scanner import NO_ANSWER, STUCK_S
 from edged.stations.file_recipes import FileRecipes
 from edged.stations.folder_memory import FolderMemory
 from edged.stations.model_queue import ModelQueue

@@ -130,7 +130,7 @@ def test_a_late_result_is_never_a_pass(tmp_path, line, hear, fusion_3d):
 
 
 def test_a_new_file_is_found_with_no_listing_and_on_a_share_with_no_word_from_the_kernel(tmp_path, line, hear, stacker):
-    no_listings = "from edged.sources import folder_scanner; folder_scanner.POLL_S = 999"
+    no_listings = "from edged.sources import scanner; scanner.POLL_S = 999"
     no_events = "import watchfiles; watchfiles.watch = lambda *_, **__: iter(())"
     write_series(tmp_path / "frames", 1)
     daemon = line({"source": "frames", "model": stacker}, command=patched(no_listings))
@@ -146,8 +146,8 @@ def test_a_new_file_is_found_with_no_listing_and_on_a_share_with_no_word_from_th
 def test_a_share_that_hangs_is_reported(line, hear, stacker, good_frames):
     hanging = """
 import time
-from edged.sources import folder_scanner
-folder_scanner.STUCK_S, folder_scanner.JudgedFiles.rewritten = 1, lambda _: time.sleep(99)
+from edged.sources import judged_files, scanner
+scanner.STUCK_S, judged_files.JudgedFiles.rewritten = 1, lambda _: time.sleep(99)
 """
     line({"source": good_frames, "model": stacker}, command=patched(hanging))
     assert "does not answer" in hear.wait_condition("cap", "camera_lost")["detail"]

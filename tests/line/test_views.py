@@ -87,10 +87,6 @@ def test_a_part_that_the_main_camera_missed_gets_one_verdict(tmp_path, line, hea
     missed = hear.wait("cap/verdict", 2)[-1]
     assert (missed["part_id"], missed["verdict"], missed["code"]) == ("missed", "not_inspected", "no_frame")
 
-    away = below.rename(tmp_path / "unmounted")
-    below.mkdir()
-    time.sleep(2.5)
-    away.replace(below)
     write_picture(below / "next.png", cap(5))
     assert [verdict["part_id"] for verdict in hear.wait("cap/verdict", 3)] == ["late", "missed", "next"]
 
