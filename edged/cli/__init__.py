@@ -8,6 +8,7 @@ from importlib.metadata import entry_points
 import click
 
 from edged.errors import EdgedError
+from edged.memory import reuse_large_blocks
 
 BUILT_IN = ("bench", "capture", "check", "evidence", "files", "report", "run", "score", "threshold")
 PLUGINS = "edged.commands"
@@ -33,6 +34,7 @@ def edged() -> None:
 
 
 def main() -> None:
+    reuse_large_blocks()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be valid text
     try:
