@@ -72,6 +72,15 @@ def test_a_production_sized_bank_is_searched_in_megabytes():
     assert 1e6 < max(sizes) < 25e6
 
 
+@pytest.mark.parametrize("noise", [0, 1e-5, 1e-3, 1e-1])
+def test_a_patch_that_all_its_neighbours_repeat_is_explained(noise):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(0, 3, (8, 128)).astype(np.float32)
+    points = (rows.repeat(16, axis=0) + rng.normal(0, noise, (128, 128))).astype(np.float32)
+    frozen = frozen_bank(Bank(points, None, np.arange(48), 16, rounded=True), rows.shape)
+    assert np.abs(Session(frozen.SerializeToString())({"rows": rows})["left"]).max() < 2 * noise + 1e-5
+
+
 def test_a_wild_patch_still_finds_neighbours_in_a_small_bank():
     points, rows = np.random.default_rng(0).normal(0, 1000, (2, 48, 64)).astype(np.float32)
     frozen = frozen_bank(Bank(points, None, np.arange(64), 16, rounded=True), rows.shape)

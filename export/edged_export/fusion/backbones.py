@@ -60,8 +60,8 @@ def _freeze_stages(graph: Graph, network: Any, picture: str, size: tuple[int, in
 def _mobile_net(module: _Stages, example: Tensor) -> onnx.ModelProto:
     graph = Graph()
     picture = graph.input("in", np.float32, example.shape)
-    normalised = graph("Mul", graph("Sub", picture, module.mean.numpy()), module.scale.numpy())
-    stages = mobile_nets.freeze_stages(graph, module.network, normalised, (example.shape[2], example.shape[3]))
+    centred, size = graph("Sub", picture, module.mean.numpy()), (example.shape[2], example.shape[3])
+    stages = mobile_nets.freeze_stages(graph, module.network, centred, module.scale.numpy(), size)
     model = graph.model({f"stage {at}": stage.maps for at, stage in enumerate(stages) if stage.stride >= FINE})
     require_same(model, module, example)
     return model
@@ -86,7 +86,7 @@ def _blurred(graph: Graph, stage: Stage, size: tuple[int, int], taps: list[float
     return graph("Mul", sums, 1 / weights)
 
 
-class _Normalised(nn.Module):
+class Normalised(nn.Module):
     def __init__(self, network: Any) -> None:
         super().__init__()
         mean, deviation = (255 * torch.tensor(network.pretrained_cfg[key]).view(1, 3, 1, 1) for key in ("mean", "std"))
@@ -96,7 +96,7 @@ class _Normalised(nn.Module):
         return (picture - self.mean) * self.scale
 
 
-class _Stages(_Normalised):
+class _Stages(Normalised):
     """The maps of the stages at strides 8 and 16."""
 
     def __init__(self, network: Any) -> None:
@@ -110,7 +110,7 @@ class _Stages(_Normalised):
         return [maps for maps in stages if picture.shape[2] in (FINE * maps.shape[2], COARSE * maps.shape[2])]
 
 
-class _Tokens(_Normalised):
+class _Tokens(Normalised):
     """The mean of each group of blocks, side by side: [tiles, tokens, 2 × width]. Attention stays within a tile."""
 
     def __init__(self, network: Any, tiles: int) -> None:

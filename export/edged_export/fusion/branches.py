@@ -12,9 +12,10 @@ from edged_export.fusion.bank import Bank
 from edged_export.fusion.features import Features, join, some_patches
 from edged_export.fusion.perceptrons import Perceptron, fit_mapper, freeze_perceptron
 from edged_export.fusion.presets import Preset
-from edged_export.gaussian import CellGaussians, principal_axes
+from edged_export.gaussian import CellGaussians, principal_axes, squares_of
 
-# Running the Gaussians is bound by reading their matrices, one for each patch.
+# Running the Gaussians is bound by reading their matrices, so a square of this many patches a side shares one.
+SHARING_SIDE = 2
 GAUSSIAN_WIDTH, MAX_GAUSSIAN_BYTES = 128, 160_000_000
 # Each place borrows from the others as much as from this many pictures of its own.
 PRIOR_PICTURES = 40
@@ -31,10 +32,11 @@ class Gaussian:
     cells: CellGaussians
 
     @classmethod
-    def fit(cls, good: Features) -> Self:
-        parts, patches, _ = good["colour"].shape
-        width = min(GAUSSIAN_WIDTH, int((MAX_GAUSSIAN_BYTES / 4 / patches) ** 0.5))
-        return cls(CellGaussians.fit(good["colour"][..., :width], PRIOR_PICTURES / (PRIOR_PICTURES + parts)))
+    def fit(cls, good: Features, grid: tuple[int, int]) -> Self:
+        squares = squares_of(grid, SHARING_SIDE)
+        width = min(GAUSSIAN_WIDTH, int((MAX_GAUSSIAN_BYTES / 4 / len(squares)) ** 0.5))
+        shrinkage = PRIOR_PICTURES / (PRIOR_PICTURES + len(good["colour"]))
+        return cls(CellGaussians.fit(good["colour"][..., :width], squares, shrinkage))
 
     def freeze(self, graph: Graph, features: dict[str, str]) -> dict[str, str]:
         strongest = graph("Slice", features["colour"], [0], [self.cells.mean.shape[1]], [1])

@@ -13,6 +13,7 @@ from edged_export.data.survey import PartPicture
 from edged_export.framing.moves import nudged
 from edged_export.fusion.encoders import Encoder
 from edged_export.fusion.features import Features, of_rows
+from edged_export.fusion.practice_pictures import PARTS, practice_pictures
 from edged_export.fusion.presets import Preset
 from edged_export.fusion.synthetic_patches import SyntheticPatches
 from edged_export.options import Options
@@ -37,7 +38,11 @@ class Encoded:
     @classmethod
     def of(cls, good: Sequence[PartPicture], samples: Samples, preset: Preset, options: Options) -> Self:
         rng = np.random.default_rng(options.seed)
-        encoder = Encoder.load(samples.view, preset, options.tiles, options.weights)
+        practice = None
+        if preset.narrow:
+            some = list(samples.map(lambda sample: sample, good[:PARTS], "Narrowing the backbone"))
+            practice = practice_pictures(some, np.random.default_rng(options.seed))
+        encoder = Encoder.load(samples.view, preset, options.tiles, options.weights, practice)
         first = good[: max(2, REDUCTION_PATCHES // (encoder.grid[0] * encoder.grid[1]))]
         encoder = encoder.fitted(list(samples.map(lambda sample: sample, first, "Fitting the reduction")), preset, rng)
         session = encoder.session()

@@ -52,16 +52,17 @@ def is_mobile_net(network: Any) -> bool:
     """Is it made only of what this module knows?"""
     if type(network).__name__ not in ("MobileNetV3", "EfficientNet"):
         return False
-    parts = [network.conv_stem, network.bn1, *_used_stages(network)]
+    parts = [network.conv_stem, network.bn1, *used_stages(network)]
     return all(_is_plain(layer) for part in parts for layer in part.modules())
 
 
-def freeze_stages(graph: Graph, network: Any, picture: str, size: tuple[int, int]) -> list[Stage]:
-    """What each stage gives for a normalised picture [1, 3, *size]."""
+def freeze_stages(graph: Graph, network: Any, picture: str, scale: Array, size: tuple[int, int]) -> list[Stage]:
+    """What each stage gives for a picture [1, 3, *size] that is normalised once it is multiplied by `scale`."""
     stem = _Convolution.of(network.conv_stem, network.bn1)
+    stem = stem._replace(kernel=stem.kernel * scale)  # which saves a pass over the picture
     maps, stride = _activated(graph, network.bn1.act, stem.freeze(graph, picture)), stem.stride
     stages = []
-    for blocks in _used_stages(network):
+    for blocks in used_stages(network):
         for block in blocks:
             maps, channels = _freeze_block(graph, block, maps, pixels=size[0] * size[1] // stride**2)
             stride *= block.conv_dw.stride[0]
@@ -69,7 +70,7 @@ def freeze_stages(graph: Graph, network: Any, picture: str, size: tuple[int, int
     return stages
 
 
-def _used_stages(network: Any) -> Iterator[Any]:
+def used_stages(network: Any) -> Iterator[Any]:
     stride = network.conv_stem.stride[0]
     for blocks in network.blocks:
         stride *= max(layer.stride[0] for layer in blocks.modules() if isinstance(layer, nn.Conv2d))

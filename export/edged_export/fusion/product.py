@@ -192,7 +192,7 @@ def _fit_paths(
         case "residual":
             auxiliary = Residual.fit(good, preset, rng)
         case _:
-            auxiliary = Gaussian.fit(good)
+            auxiliary = Gaussian.fit(good, encoder.grid)
     light: list[Branch] = [auxiliary]
     if not preset.bounded_rule:
         light.append(WholePicture.fit(good, encoder.grid, encoder.on_part))

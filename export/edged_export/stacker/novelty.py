@@ -26,7 +26,10 @@ class _Product:
     def fit(cls, good: Array) -> Self:
         axes = principal_axes((good - good.mean(0)).reshape(-1, good.shape[2]), WIDTH)
         overall = good.mean(1)
-        return cls(axes, CellGaussians.fit(good @ axes, SHRINKAGE), overall.mean(0), overall.std(0) + 0.01)
+        each_cell_alone = np.arange(good.shape[1])[:, None]
+        return cls(
+            axes, CellGaussians.fit(good @ axes, each_cell_alone, SHRINKAGE), overall.mean(0), overall.std(0) + 0.01
+        )
 
     def __call__(self, cells: Array) -> Array:
         overall = np.linalg.norm((cells.mean(1) - self.centre) / self.spread, axis=1)
