@@ -1,9 +1,12 @@
 """What large frames cost beyond the work that cannot be avoided, and what a second thread gains."""
 
 import json
+import os
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -11,6 +14,7 @@ import numpy as np
 from benchmarks.common import in_test, parts_of, trained
 from benchmarks.daemon_cost import latency
 from benchmarks.speed import one_core_ms
+from edged.memory import reuse_large_blocks
 from edged.model.archive import graph_member, load_archive
 from edged.model.inspector import Inspector
 from edged.model.pixels import grey
@@ -40,7 +44,17 @@ def _file_ms(model, files):
         "graph": partial(one_core_ms, graph, [inspector.view.sample(frame) for frame in frames]),
     }
     rounds = [{name: step() for name, step in steps.items()} for _ in range(ROUNDS)]
-    return {name: np.median([one[name] for one in rounds]) for name in steps}
+    times = {name: np.median([one[name] for one in rounds]) for name in steps}
+    return times | {"paused_graph": _after_a_pause_ms(graph, inspector.view.sample(frames[0]))}
+
+
+def _after_a_pause_ms(graph, sample):
+    """As between a camera's frames. Meanwhile the processor's caches lose the model."""
+    times = []
+    for _ in range(2 * ROUNDS):
+        time.sleep(1 / CAMERA_FPS)
+        times.append(one_core_ms(graph, [sample]))
+    return np.median(times)
 
 
 def _camera_ms(work, model, pictures):
@@ -62,6 +76,8 @@ def _second_thread(model):
 
 def large_frames(data):
     cv2.setNumThreads(1)
+    with mock.patch.dict(os.environ):  # as every `edged` command does; the peers keep their own settings
+        reuse_large_blocks()
     rows = []
     for kind, name in PRODUCTS.items():
         model = trained(f"fusion-{name}-0", data / name, "--no-geometry")
