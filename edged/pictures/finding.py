@@ -63,11 +63,14 @@ def walk(
             yield from walk(Path(child), (*without, real), skip, _depth + 1)  # a link may lead back up
 
 
+def geometry_folders_beside(folder: Path) -> list[Path]:
+    own = Path(os.path.abspath(folder))  # noqa: PTH100 (a link named rgb must keep its name)
+    return [own.parent / name for name in GEOMETRY_FOLDERS] if own.name.lower() == "rgb" else []
+
+
 def find_geometry(picture: Path, folder: Path | None = None) -> Path | None:
     """`…/rgb/NAME.*` has its geometry in `…/xyz/NAME.tiff` or `…/depth/NAME.png`, or else in `folder`."""
-    own = Path(os.path.abspath(picture.parent))  # noqa: PTH100 (a link named rgb must keep its name)
-    beside = [own.parent / name for name in GEOMETRY_FOLDERS] if own.name.lower() == "rgb" else []
-    folders = [folder] if folder else filter(Path.is_dir, beside)
+    folders = [folder] if folder else filter(Path.is_dir, geometry_folders_beside(picture.parent))
     candidates = (one / (_stem(picture.name) + suffix) for one in folders for suffix in GEOMETRY_SUFFIXES)
     return next(filter(_may_exist, candidates), None)
 

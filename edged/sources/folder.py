@@ -13,7 +13,7 @@ from edged.codes import Code, Refusal
 from edged.config.schema import StationConfig
 from edged.errors import BadInput
 from edged.model.finding import MAIN_VIEW
-from edged.pictures.finding import is_picture, walk
+from edged.pictures.finding import geometry_folders_beside, is_picture, walk
 from edged.sources.arrival import Arrivals, Arrived, ViewFolder
 from edged.sources.folder_scanner import FolderScanner
 from edged.sources.judged_files import JudgedFiles
@@ -52,7 +52,8 @@ class WatchedFolder:
         }
         self._folder = self._views[MAIN_VIEW].pictures
         own_folders = {folder for view in self._views.values() for folder in view if folder}
-        self._without, self._companion_folders = (*without, *own_folders), own_folders - {self._folder}
+        beside = {folder for view in self._views.values() for folder in geometry_folders_beside(view.pictures)}
+        self._without, self._companion_folders = (*without, *own_folders), (own_folders | beside) - {self._folder}
         companion_wait = config.geometry_wait_ms / 1000 if config.geometry_wait_ms else GEOMETRY_WAIT_S
         self._arrivals = Arrivals(
             self._views,

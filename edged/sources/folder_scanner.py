@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Sized
 from pathlib import Path
 
+from edged.errors import BadInput
 from edged.pictures.finding import walk
 from edged.sources.arrival import State, age_of, state_of
 from edged.sources.judged_files import JudgedFiles
@@ -54,7 +55,7 @@ class FolderScanner(Scanner):
         """When a folder's time changes, and now and then anyway: on a share that time cannot be trusted."""
         if self._problem or self._has_rested():
             return True
-        if self.kernel_tells or not self._has_rested(0, SHORT_REST):
+        if self.kernel_tells or not self._has_rested(seconds=0, listings=SHORT_REST):
             return False
         return any(state_of(path) != state for path, state in self.folders.items())
 
@@ -87,5 +88,16 @@ class FolderScanner(Scanner):
 
     def _forget_gone_companions(self) -> None:
         """Those of a share that is away stay known. Otherwise each could serve a second part when it comes back."""
-        away = tuple(f"{folder.path}/" for folder in self._companion_folders if not folder.is_in_place())
+        away = tuple(f"{folder.path}/" for folder in self._companion_folders if _may_be_away(folder))
         self._companions.forget_gone(may_be_there=lambda name: name.startswith(away))
+
+
+def _may_be_away(folder: KnownFolder) -> bool:
+    """A folder that holds pictures is the real one, and is known as that from then on."""
+    try:
+        status = folder.status()
+        if not folder.is_same() and any(names for _, names in walk(folder.path)):
+            folder.note_files(status)
+        return not folder.is_same()
+    except BadInput, OSError:
+        return True

@@ -25,21 +25,7 @@ class KnownFolder:
         """Is it the folder that last held files? Raises BadInput if the path leads nowhere."""
         return self._last_with_files is not None and os.path.samestat(self._last_with_files, self.status())
 
-    def is_in_place(self) -> bool:
-        """Looks into the folder. True if a file that it lacks has really been removed."""
-        try:
-            status = self.status()
-            if not self._is_empty():
-                self.note_files(status)
-            return self.is_same()
-        except BadInput, OSError:
-            return False
-
     def require_same_disk(self) -> None:
         moved = self._last_with_files and self._last_with_files.st_dev != self.status().st_dev
-        if moved and self._is_empty():
+        if moved and not any(self.path.iterdir()):
             raise BadInput(f"{self.path} is empty and on another disk than before: is its share mounted?")
-
-    def _is_empty(self) -> bool:
-        with os.scandir(self.path) as entries:
-            return not any(entries)

@@ -7,6 +7,7 @@ from collections.abc import Container
 from pathlib import Path
 
 from edged.pictures.finding import namesakes, walk
+from edged.sources.known_folder import KnownFolder
 from edged.sources.scanner import RESCAN_S, Scanner
 
 
@@ -27,9 +28,10 @@ class MissedParts(Scanner):
     ) -> None:
         """The `used` files have served a part. The `unpaired` main files were judged before their companion came."""
         super().__init__()
-        self._folder, self._main_folder, self._without = folder, main_folder, without
+        self._folder, self._main_folder, self._without = KnownFolder(folder), main_folder, without
         self._used, self._unpaired, self._wait = used, unpaired, wait
-        self._listed: set[str] | None = None
+        self._listed: set[str] = set()
+        self._listed_folder: os.stat_result | None = None
         self._waiting_since: dict[str, float] = {}
         self._found: deque[str] = deque()
 
@@ -41,19 +43,21 @@ class MissedParts(Scanner):
         return None
 
     def _poll(self) -> None:
-        if self._problem or not self._folder.is_dir() or self._has_rested(min(RESCAN_S, self._wait)):
+        has_just_gone = not self._problem and not self._folder.path.is_dir()
+        if has_just_gone or self._has_rested(seconds=min(RESCAN_S, self._wait)):
             self._scan()
 
     def _list(self) -> None:
-        def skips(_: str) -> bool:
-            self._note_progress()
-            return False
-
-        names = {name for _, names in walk(self._folder, self._without, skips) for name in names}
-        now = time.monotonic()
-        if self._listed is None:
-            self._listed = names
-        elif names:  # an empty folder may be a share that is not mounted, and its files will come back
+        status = self._folder.status()
+        listing = walk(self._folder.path, self._without, skip=self._note_name)
+        names, now = {name for _, names in listing for name in names}, time.monotonic()
+        if names:
+            self._folder.note_files(status)
+        self._folder.require_same_disk()
+        # An empty folder may be a share that is not mounted. The files that it brings later are not new.
+        if self._listed_folder is None or not (self._listed or os.path.samestat(status, self._listed_folder)):
+            self._listed, self._listed_folder = names, status
+        elif names:
             self._waiting_since |= dict.fromkeys(sorted(names - self._listed), now)
             self._listed = names
         for name, since in list(self._waiting_since.items()):
@@ -64,10 +68,15 @@ class MissedParts(Scanner):
                 del self._waiting_since[name]
                 self._found.append(name)
 
+    def _note_name(self, _: str) -> bool:
+        """A long listing is not stuck while names come. None of them is skipped."""
+        self._note_progress()
+        return False
+
     def _lacks_main_file(self, name: str) -> bool:
         if name in self._used or not os.path.lexists(name):
             return False
         return not any(str(main) in self._unpaired or main.exists() for main in namesakes(self._in_main_folder(name)))
 
     def _in_main_folder(self, name: str) -> Path:
-        return self._main_folder / os.path.relpath(name, self._folder)
+        return self._main_folder / os.path.relpath(name, self._folder.path)

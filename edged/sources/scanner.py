@@ -53,8 +53,9 @@ class Scanner(ABC):
     def _note_progress(self) -> None:
         self._alive_at = time.monotonic()
 
-    def _has_rested(self, seconds: float = RESCAN_S, rest: float = REST) -> bool:
-        return time.monotonic() - self._scanned_at > max(seconds, rest * self._scan_took)
+    def _has_rested(self, seconds: float = RESCAN_S, listings: float = REST) -> bool:
+        """Since the last listing: for these `seconds`, and for as long as this many `listings` take."""
+        return time.monotonic() - self._scanned_at > max(seconds, listings * self._scan_took)
 
     def _scan(self) -> None:
         started = time.monotonic()
@@ -62,6 +63,6 @@ class Scanner(ABC):
             self._list()
         except (BadInput, OSError) as error:
             self._problem = str(error)
-            return
-        self._scanned_at, self._problem = time.monotonic(), None
-        self._scan_took = self._scanned_at - started
+        else:
+            self._problem, self._scan_took = None, time.monotonic() - started
+        self._scanned_at = time.monotonic()

@@ -1,12 +1,15 @@
 """The share of a further view goes away, leaves an empty folder, and comes back."""
 
 import contextlib
+from pathlib import Path
 
 import pytest
 
+from edged.config.schema import StationConfig, ViewConfig
+from edged.config.source import Source
 from edged.pictures.writing import write_picture
 from edged.sources import scanner
-from edged.sources.folder_scanner import FolderScanner
+from edged.sources.folder import WatchedFolder
 from edged.sources.judged_files import JudgedFiles, Version, content_of
 from edged.sources.missed_parts import MissedParts
 from tests.rig.parts import cap
@@ -21,54 +24,65 @@ def folders(tmp_path, monkeypatch):
     return tmp_path / "top", tmp_path / "side"
 
 
-@contextlib.contextmanager
-def running(listing):
-    """Gives a function that waits for a whole further listing."""
-    done, list_once = [], listing._list
-    listing._list = lambda: done.append(list_once())
-    listing._has_rested = lambda *_: True
+def listings_of(running):
+    """Makes a scanner list without rest. Gives a function that waits for a whole further listing."""
+    done, scan = [], running._scan
+    running._scan = lambda: done.append(scan())
+    running._has_rested = lambda **_: True
 
     def listed_again():
         before = len(done)
         wait_for(lambda: len(done) >= before + 2)
 
-    listing.start()
-    try:
-        yield listed_again
-    finally:
-        listing.stop()
+    return listed_again
 
 
 @contextlib.contextmanager
 def unmounted(folder):
+    """The bare mount point has some clutter of its own."""
     away = folder.rename(folder.with_name("away"))
-    folder.mkdir()
+    (folder / "rgb").mkdir(parents=True)
+    (folder / ".keep").touch()
     yield
-    away.replace(folder)
+    folder.rename(folder.with_name("mount point"))
+    away.rename(folder)
 
 
-def test_its_used_pictures_cannot_serve_another_part(folders):
+def test_its_used_files_cannot_serve_another_part(folders):
     top, side = folders
+    used = [f"{side}/rgb/old.png", f"{side}/depth/old.png"]
     pictures, companions = JudgedFiles(print), JudgedFiles(print)
-    for judged, name in ((pictures, f"{top}/old.png"), (companions, f"{side}/old.png")):
-        judged.add(name, Version(0, content_of(name)))
-    with running(FolderScanner(top, (), pictures, companions, [side], [])) as listed_again:
+    pictures.add(f"{top}/old.png", Version(0, content_of(f"{top}/old.png")))
+    for name in used:
+        write_picture(Path(name), cap(1))
+        companions.add(name, Version(0, content_of(name)))
+    views = {"side": ViewConfig.model_construct(source=Source("folder", f"{side}/rgb"))}
+    config = StationConfig.model_construct(source=Source("folder", str(top)), views=views)
+    with contextlib.closing(WatchedFolder(config, pictures, companions)) as folder:
+        assert folder.upcoming() is None
+        listed_again = listings_of(folder._scanner)
         with unmounted(side):
             listed_again()
-        assert not companions.is_new(f"{side}/old.png")
+        assert not any(map(companions.is_new, used))
 
-        (side / "old.png").unlink()
+        for name in used:
+            Path(name).unlink()
         listed_again()
-        assert len(companions) == 0, "a file that was really removed is forgotten"
+        assert len(companions) == 0, "files that were really removed are forgotten"
 
 
-def test_its_old_pictures_are_not_taken_for_missed_parts(folders):
+@pytest.mark.parametrize("away_at_start", [False, True])
+def test_its_old_pictures_are_not_taken_for_missed_parts(folders, request, away_at_start):
     top, side = folders
     (top / "old.png").unlink()
-    with running(missed := MissedParts(side, top, (), used=(), unpaired=(), wait=0)) as listed_again:
-        with unmounted(side):
-            listed_again()
-        write_picture(side / "unseen by the main camera.png", cap(1))
-        assert wait_for(missed.take) == f"{top}/unseen by the main camera.png"
+    missed = MissedParts(side, top, (), used=(), unpaired=(), wait=0)
+    request.addfinalizer(missed.stop)
+    with unmounted(side) if away_at_start else contextlib.nullcontext():
+        missed.start()
+    listed_again = listings_of(missed)
+    with contextlib.nullcontext() if away_at_start else unmounted(side):
         listed_again()
-        assert missed.take() is None
+    write_picture(side / "unseen by the main camera.png", cap(1))
+    assert wait_for(missed.take) == f"{top}/unseen by the main camera.png"
+    listed_again()
+    assert missed.take() is None

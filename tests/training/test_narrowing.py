@@ -1,11 +1,13 @@
 """A backbone that is narrowed for one product."""
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from edged.model.archive import graph_member, load_archive
 from edged.model.session import Session
 from edged_export.fusion.backbones import patch_network
 from edged_export.fusion.narrowing import _most_useful, narrowed
@@ -28,6 +30,12 @@ def test_it_is_smaller_and_still_tells_how_a_defect_changes_the_features():
 
     ours, theirs = (last_stage(graph, cap(100, "stain")) - last_stage(graph, cap(100)) for graph in graphs)
     assert np.square(ours - theirs).sum() < 0.3 * np.square(theirs).sum()
+
+
+def test_a_default_training_narrows_its_backbone(fusion):
+    graph = onnx.load_from_string(load_archive(fusion).member(graph_member("main"))).graph
+    lengths = {length for constant in graph.initializer for length in constant.dims}
+    assert 672 // 2 in lengths and 672 not in lengths
 
 
 @settings(max_examples=20)

@@ -157,7 +157,8 @@ class Bank:
 def _freeze_gram(graph: Graph, patch: str, near: str, count: int) -> tuple[str, str]:
     """The dot products of the offsets from a patch to its neighbours, [count², patches], and its own square.
 
-    They come from the products of the points themselves, which saves writing all the offsets down.
+    For a patch x and neighbours p and q, (x − p)·(x − q) = p·q − h(p) − h(q), where h(p) = x·p − x·x / 2.
+    That saves writing all the offsets down.
     """
 
     def products(left: str, right: str) -> str:
@@ -165,9 +166,9 @@ def _freeze_gram(graph: Graph, patch: str, near: str, count: int) -> tuple[str, 
         return graph("Transpose", graph("Reshape", by_patch, [0, -1]))
 
     own_square = graph("Transpose", graph.squared_length(patch))
-    half = graph("Sub", products(patch, near), graph("Mul", own_square, 0.5))
+    h = graph("Sub", products(patch, near), graph("Mul", own_square, 0.5))
     among_neighbours = graph("Reshape", products(near, near), [count, count, -1])
-    gram = graph("Sub", graph("Sub", among_neighbours, half), graph("Unsqueeze", half, [1]))
+    gram = graph("Sub", graph("Sub", among_neighbours, h), graph("Unsqueeze", h, [1]))
     return graph("Reshape", gram, [count * count, -1]), own_square
 
 

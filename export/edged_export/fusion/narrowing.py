@@ -30,15 +30,15 @@ def narrowed(network: Any, pictures: Array) -> Any:
     student = copy.deepcopy(network)
     normalised = Normalised(network).normalise(torch.from_numpy(pictures).permute(0, 3, 1, 2))
     stem = nn.Sequential(network.conv_stem, network.bn1)
-    original = own = _run(stem, normalised)
+    original_maps = student_maps = _run(stem, normalised)
+    has_changed = False
     for original_block, block in zip(_blocks(network), _blocks(student), strict=True):
-        is_unchanged = own is original
-        original = _run(original_block, original)
+        original_maps = _run(original_block, original_maps)
         if hasattr(block, "conv_pwl") and block.conv_pw.out_channels >= WIDENING * block.conv_pw.in_channels:
             # It aims at the original's output, and so also makes up for the errors of the blocks before it.
-            _narrow(block, own, original)
-            is_unchanged = False
-        own = original if is_unchanged else _run(block, own)
+            _narrow(block, student_maps, original_maps)
+            has_changed = True
+        student_maps = _run(block, student_maps) if has_changed else original_maps
     return student
 
 

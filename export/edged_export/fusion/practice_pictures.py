@@ -13,7 +13,8 @@ from edged.model.view import Sample
 from edged_export.fusion.synthetic_defects import with_defects
 
 PARTS, PIECES, COLLAGES = 24, 96, 40
-SIDE = 160
+# Under the least side, pieces have too few patches to fit on.
+SIDE, LEAST_SIDE = 160, 96
 
 
 def practice_pictures(good: Sequence[Sample], rng: np.random.Generator) -> Array:
