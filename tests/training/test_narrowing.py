@@ -22,7 +22,7 @@ def test_it_is_smaller_and_still_tells_how_a_defect_changes_the_features():
     network, size = pretrained(PRESETS["line"].backbones[0], None), cap(0).shape[:2]
     pictures = practice_pictures([{"pixels": cap(seed)} for seed in range(8)], np.random.default_rng(0))
     graphs = [patch_network([one], size, 16).SerializeToString() for one in (narrowed(network, pictures), network)]
-    assert len(graphs[0]) < 0.7 * len(graphs[1])
+    assert len(graphs[0]) < 0.8 * len(graphs[1])
 
     def last_stage(graph, pixels):
         picture = torch.tensor(pixels[..., ::-1].copy()).permute(2, 0, 1)[None].float()
@@ -35,7 +35,7 @@ def test_it_is_smaller_and_still_tells_how_a_defect_changes_the_features():
 def test_a_default_training_narrows_its_backbone(fusion):
     graph = onnx.load_from_string(load_archive(fusion).member(graph_member("main"))).graph
     lengths = {length for constant in graph.initializer for length in constant.dims}
-    assert 672 // 2 in lengths and 672 not in lengths
+    assert 432 in lengths and 672 not in lengths
 
 
 @settings(max_examples=20)

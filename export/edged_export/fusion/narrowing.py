@@ -17,7 +17,7 @@ from edged_export.fusion.backbones import Normalised
 from edged_export.fusion.mobile_nets import used_stages
 
 # Blocks that widen their maps this many times keep this share of their channels. The others have few to spare.
-WIDENING, KEPT_SHARE = 6, 0.5
+WIDENING, KEPT_SHARE = 6, 5 / 8
 # ONNX Runtime works on this many channels at once.
 LANES = 16
 RIDGE = 1e-4

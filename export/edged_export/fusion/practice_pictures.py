@@ -12,7 +12,7 @@ from edged.arrays import Array
 from edged.model.view import Sample
 from edged_export.fusion.synthetic_defects import with_defects
 
-PARTS, PIECES, COLLAGES = 24, 96, 40
+PARTS, PIECES, COLLAGES = 24, 120, 48
 # Under the least side, pieces have too few patches to fit on.
 SIDE, LEAST_SIDE = 160, 96
 
