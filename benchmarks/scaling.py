@@ -20,7 +20,7 @@ LIGHT, HEAVY = [("fusion", "line"), ("stacker", "line"), ("stacker", "paper")], 
 # Pictures, their side in pixels, and the models. 4472 px is 20 megapixels.
 CASES = (
     (20, 256, [*LIGHT, HEAVY]),
-    (200, 256, [*LIGHT, HEAVY]),
+    (200, 256, LIGHT),
     (5000, 256, LIGHT),
     (20, 4472, [*LIGHT, HEAVY]),
 )

@@ -86,7 +86,7 @@ def _blurred(graph: Graph, stage: Stage, size: tuple[int, int], taps: list[float
     return graph("Mul", sums, 1 / weights)
 
 
-class Normalised(nn.Module):
+class _Normalised(nn.Module):
     def __init__(self, network: Any) -> None:
         super().__init__()
         mean, deviation = (255 * torch.tensor(network.pretrained_cfg[key]).view(1, 3, 1, 1) for key in ("mean", "std"))
@@ -96,7 +96,7 @@ class Normalised(nn.Module):
         return (picture - self.mean) * self.scale
 
 
-class _Stages(Normalised):
+class _Stages(_Normalised):
     """The maps of the stages at strides 8 and 16."""
 
     def __init__(self, network: Any) -> None:
@@ -110,7 +110,7 @@ class _Stages(Normalised):
         return [maps for maps in stages if picture.shape[2] in (FINE * maps.shape[2], COARSE * maps.shape[2])]
 
 
-class _Tokens(Normalised):
+class _Tokens(_Normalised):
     """The mean of each group of blocks, side by side: [tiles, tokens, 2 × width]. Attention stays within a tile."""
 
     def __init__(self, network: Any, tiles: int) -> None:

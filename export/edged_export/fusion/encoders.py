@@ -18,7 +18,6 @@ from edged_export.freezing.graph import Graph
 from edged_export.fusion.absence import freeze_detail
 from edged_export.fusion.backbones import patch_network, token_network
 from edged_export.fusion.dents import CELL
-from edged_export.fusion.narrowing import narrowed
 from edged_export.fusion.networks import pretrained
 from edged_export.fusion.normals import fit_slope_gain, freeze_normals
 from edged_export.fusion.presets import Preset
@@ -48,13 +47,11 @@ class Encoder:
     """A matrix and an offset, by modality."""
 
     @classmethod
-    def load(cls, view: View, preset: Preset, tiles: int, weights: Path | None, practice: Array | None = None) -> Self:
-        """With `practice` pictures, colour gets a backbone that is narrowed on them."""
+    def load(cls, view: View, preset: Preset, tiles: int, weights: Path | None) -> Self:
         spec = view.spec
         height, width = (max(32, round(side * preset.backbone_share / 16) * 16) for side in (spec.height, spec.width))
         networks = [_backbone(name, weights) for name in preset.backbones]
-        for_colour = networks if practice is None else [narrowed(network, practice) for network in networks]
-        backbones = dict.fromkeys(("colour", "shape"), patch_network(for_colour, (height, width), preset.stride))
+        backbones = dict.fromkeys(("colour", "shape"), patch_network(networks, (height, width), preset.stride))
         if spec.geometry and preset.shallow_geometry:
             backbones["shape"] = patch_network(networks[:1], (height, width), preset.stride, shallow=True)
         tokens, transformer = (round(spec.height / tiles / TOKEN), round(spec.width / tiles / TOKEN)), None

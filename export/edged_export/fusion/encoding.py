@@ -13,7 +13,6 @@ from edged_export.data.survey import PartPicture
 from edged_export.framing.moves import nudged
 from edged_export.fusion.encoders import Encoder
 from edged_export.fusion.features import Features, of_rows
-from edged_export.fusion.practice_pictures import LEAST_SIDE, PARTS, practice_pictures
 from edged_export.fusion.presets import Preset
 from edged_export.fusion.synthetic_patches import SyntheticPatches
 from edged_export.options import Options
@@ -38,12 +37,7 @@ class Encoded:
     @classmethod
     def of(cls, good: Sequence[PartPicture], samples: Samples, preset: Preset, options: Options) -> Self:
         rng = np.random.default_rng(options.seed)
-        practice = None
-        if preset.narrow and min(samples.view.size) >= LEAST_SIDE:
-            ordinary = [part for part in good if part.picture.split != "reviewed"]
-            some = list(samples.map(lambda sample: sample, ordinary[:PARTS], "Narrowing the backbone"))
-            practice = practice_pictures(some, np.random.default_rng(options.seed))
-        encoder = Encoder.load(samples.view, preset, options.tiles, options.weights, practice)
+        encoder = Encoder.load(samples.view, preset, options.tiles, options.weights)
         first = good[: max(2, REDUCTION_PATCHES // (encoder.grid[0] * encoder.grid[1]))]
         encoder = encoder.fitted(list(samples.map(lambda sample: sample, first, "Fitting the reduction")), preset, rng)
         session = encoder.session()

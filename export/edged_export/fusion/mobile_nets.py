@@ -52,7 +52,7 @@ def is_mobile_net(network: Any) -> bool:
     """Is it made only of what this module knows?"""
     if type(network).__name__ not in ("MobileNetV3", "EfficientNet"):
         return False
-    parts = [network.conv_stem, network.bn1, *used_stages(network)]
+    parts = [network.conv_stem, network.bn1, *_used_stages(network)]
     return all(_is_plain(layer) for part in parts for layer in part.modules())
 
 
@@ -62,7 +62,7 @@ def freeze_stages(graph: Graph, network: Any, picture: str, scale: Array, size: 
     stem = stem._replace(kernel=stem.kernel * scale)  # which saves a pass over the picture
     maps, stride = _activated(graph, network.bn1.act, stem.freeze(graph, picture)), stem.stride
     stages = []
-    for blocks in used_stages(network):
+    for blocks in _used_stages(network):
         for block in blocks:
             maps, channels = _freeze_block(graph, block, maps, pixels=size[0] * size[1] // stride**2)
             stride *= block.conv_dw.stride[0]
@@ -70,7 +70,7 @@ def freeze_stages(graph: Graph, network: Any, picture: str, scale: Array, size: 
     return stages
 
 
-def used_stages(network: Any) -> Iterator[Any]:
+def _used_stages(network: Any) -> Iterator[Any]:
     stride = network.conv_stem.stride[0]
     for blocks in network.blocks:
         stride *= max(layer.stride[0] for layer in blocks.modules() if isinstance(layer, nn.Conv2d))

@@ -40,8 +40,6 @@ class Preset:
     """TC-MAF's rule and its cross-modal branch. Otherwise the strongest evidence counts, from more branches."""
     part_side: int | None = None
     """In place of `side`, for a small located part."""
-    narrow: bool = False
-    """Narrow the backbone for the product. It must be a MobileNet."""
     shallow_geometry: bool = False
     """Normals pass through the first backbone alone, and leave it a stage before colour does."""
     tail_heaviness: float = HEAVIER_TAIL
@@ -106,7 +104,6 @@ PRESETS = {
         auxiliary="gaussian",
         folds=4,
         bounded_rule=False,
-        narrow=True,
         shallow_geometry=True,
     ),
 }
@@ -115,7 +112,6 @@ PRESETS["thorough"] = replace(
     PRESETS["line"],
     side=416,
     part_side=None,
-    narrow=False,
     backbones=(*PRESETS["line"].backbones, "efficientnet_b0.ra_in1k", "resnet18.tv_in1k"),
     colour_width=190,
     max_bank=4096,
@@ -130,7 +126,6 @@ def choose_preset(options: Options) -> Preset:
     return replace(
         preset,
         backbones=(options.backbone,) if options.backbone else preset.backbones,
-        narrow=preset.narrow and options.backbone in (None, *preset.backbones),
         auxiliary=auxiliary,
         steps=options.steps or preset.steps,
         max_bank=preset.max_bank * options.tiles,
