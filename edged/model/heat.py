@@ -9,9 +9,11 @@ import numpy as np
 
 from edged.arrays import Array
 from edged.model.locating.placement import Placement, Window
-from edged.model.pixels import eight_bits, resize, significant_bits, size_of
+from edged.model.pixels import eight_bits, resize, significant_bits, size_of, size_with_area
 
 MAX_REGIONS = 8
+# A map is coarse, so the tint of a larger picture is made at about this many pixels a side, and then enlarged.
+TINT_SIDE = 1024
 
 
 class Region(TypedDict):
@@ -132,7 +134,9 @@ def overlay(pixels: Array, heat: Heat | None, regions: list[Region], longest: in
     if picture.ndim == 2:
         picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
     if heat is not None:
-        colours, opacity = heat.tint(heat.over_frame(size_of(pixels), size))
+        tint_size = min(size, size_with_area(size, TINT_SIDE))
+        tint = heat.tint(heat.over_frame(size_of(pixels), tint_size))
+        colours, opacity = (cv2.resize(layer, size) for layer in tint)
         picture = cv2.blendLinear(picture, colours, 1 - opacity, opacity)
     scale = max(size) / max(size_of(pixels))
     for region in regions:
