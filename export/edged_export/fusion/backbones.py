@@ -60,8 +60,8 @@ def _freeze_stages(graph: Graph, network: Any, picture: str, size: tuple[int, in
 def _mobile_net(module: _Stages, example: Tensor) -> onnx.ModelProto:
     graph = Graph()
     picture = graph.input("in", np.float32, example.shape)
-    centred, size = graph("Sub", picture, module.mean.numpy()), (example.shape[2], example.shape[3])
-    stages = mobile_nets.freeze_stages(graph, module.network, centred, module.scale.numpy(), size)
+    normalised = graph("Mul", graph("Sub", picture, module.mean.numpy()), module.scale.numpy())
+    stages = mobile_nets.freeze_stages(graph, module.network, normalised, (example.shape[2], example.shape[3]))
     model = graph.model({f"stage {at}": stage.maps for at, stage in enumerate(stages) if stage.stride >= FINE})
     require_same(model, module, example)
     return model

@@ -23,8 +23,6 @@ STEPS, TAGS = 8, 128
 BLOCK, CACHED_ROWS = 4096, 256
 RIDGE = 0.05
 SOLVER_STEPS = 5
-# Offsets whose squares are under this share of their patch's square may be lost in rounding.
-ROUNDING_SHARE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -148,32 +146,14 @@ class Bank:
         return best, graph("Min", place, len(points) // self.neighbours - 1)
 
     def _freeze_residuals(self, graph: Graph, rows: str, found: str) -> str:
-        patch, near = graph("Unsqueeze", rows, [1]), graph("Gather", self.points, found)
+        offsets = graph("Sub", graph("Unsqueeze", rows, [1]), graph("Gather", self.points, found))
         if self.neighbours > 1:
-            near = graph("MatMul", _freeze_blend(graph, patch, near, self.neighbours), near)
-        return graph("Reshape", graph("Sub", patch, near), [0, -1])
+            offsets = graph("MatMul", _freeze_blend(graph, offsets, self.neighbours), offsets)
+        return graph("Reshape", offsets, [0, -1])
 
 
-def _freeze_gram(graph: Graph, patch: str, near: str, count: int) -> tuple[str, str]:
-    """The dot products of the offsets from a patch to its neighbours, [count², patches], and its own square.
-
-    For a patch x and neighbours p and q, (x − p)·(x − q) = p·q − h(p) − h(q), where h(p) = x·p − x·x / 2.
-    That saves writing all the offsets down.
-    """
-
-    def products(left: str, right: str) -> str:
-        by_patch = graph("MatMul", left, graph("Transpose", right, perm=[0, 2, 1]))
-        return graph("Transpose", graph("Reshape", by_patch, [0, -1]))
-
-    own_square = graph("Transpose", graph.squared_length(patch))
-    h = graph("Sub", products(patch, near), graph("Mul", own_square, 0.5))
-    among_neighbours = graph("Reshape", products(near, near), [count, count, -1])
-    gram = graph("Sub", graph("Sub", among_neighbours, h), graph("Unsqueeze", h, [1]))
-    return graph("Reshape", gram, [count * count, -1]), own_square
-
-
-def _freeze_blend(graph: Graph, patch: str, near: str, count: int) -> str:
-    """Weights [patches, 1, count] that sum to 1 and bring the blend of `near` closest to `patch`.
+def _freeze_blend(graph: Graph, offsets: str, count: int) -> str:
+    """Weights [patches, 1, count] that sum to 1 and leave the shortest blend of `offsets`.
 
     A good patch in a new pose lies between its neighbours; a defect does not. The weights are
     proportional to (G + ridge)⁻¹·1 for the offsets' Gram matrix G, found by conjugate gradients.
@@ -187,9 +167,9 @@ def _freeze_blend(graph: Graph, patch: str, near: str, count: int) -> str:
     def dot(left: str, right: str) -> str:
         return graph("Add", total(graph("Mul", left, right)), 1e-12)
 
-    (entries, own_square), identity = _freeze_gram(graph, patch, near, count), np.eye(count).reshape(-1, 1)
-    least_size = graph("Add", graph("Mul", own_square, ROUNDING_SHARE), 1e-6)
-    size = graph("Max", graph("MatMul", identity.T / count, entries), least_size)
+    gram = graph("MatMul", offsets, graph("Transpose", offsets, perm=[0, 2, 1]))
+    entries, identity = graph("Transpose", graph("Reshape", gram, [0, -1])), np.eye(count).reshape(-1, 1)
+    size = graph("Add", graph("MatMul", identity.T / count, entries), 1e-6)
     gram = graph("Reshape", graph("Add", graph("Div", entries, size), RIDGE * identity), [count, count, -1])
     error = direction = graph("Expand", np.ones((count, 1)), graph("Shape", size))
     weights, squared = graph("Mul", error, 0.0), dot(error, error)

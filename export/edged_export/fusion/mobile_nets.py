@@ -56,10 +56,9 @@ def is_mobile_net(network: Any) -> bool:
     return all(_is_plain(layer) for part in parts for layer in part.modules())
 
 
-def freeze_stages(graph: Graph, network: Any, picture: str, scale: Array, size: tuple[int, int]) -> list[Stage]:
-    """What each stage gives for a picture [1, 3, *size] that is normalised once it is multiplied by `scale`."""
+def freeze_stages(graph: Graph, network: Any, picture: str, size: tuple[int, int]) -> list[Stage]:
+    """What each stage gives for a normalised picture [1, 3, *size]."""
     stem = _Convolution.of(network.conv_stem, network.bn1)
-    stem = stem._replace(kernel=stem.kernel * scale)  # which saves a pass over the picture
     maps, stride = _activated(graph, network.bn1.act, stem.freeze(graph, picture)), stem.stride
     stages = []
     for blocks in _used_stages(network):
