@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +16,7 @@ from edged.pictures.shared import SharedPixels
 from edged.sources.handover import Channel
 from edged.sources.readers import aravis, gstreamer, mjpeg, recording, v4l2
 from edged.sources.rush import RushWatch
-from edged.sources.shot import REPEATED, FrameCount, Shot, bad_frame
-
-CAMERAS: dict[str, Callable[[str], Iterator[Shot | str | None]]] = {
-    "device": v4l2.read_device,
-    "stream": mjpeg.read_address,
-    "gstreamer": gstreamer.read_pipeline,
-    "aravis": aravis.read_camera,
-}
+from edged.sources.shot import REPEATED, Allocator, FrameCount, Shot, bad_frame
 
 
 def main() -> None:
@@ -40,7 +33,7 @@ def main() -> None:
 def _capture(channel: Channel, order: dict[str, Any]) -> None:
     previous: Array | None = None
     count, rush = FrameCount(), RushWatch()
-    for shot in _open(order):
+    for shot in _open(order, channel.allocate):
         if shot is None:
             channel.send(event="silent")
             continue
@@ -55,7 +48,11 @@ def _capture(channel: Channel, order: dict[str, Any]) -> None:
             continue
         pixels, is_first = shot.frame.pixels, previous is None
         require_within_limit(pixels.shape[0] * pixels.shape[1])
-        if order["refuse_repeats"] and (_same(pixels, previous) or (is_first and order["was_frozen"])):
+        if order["refuse_repeats"] and _same(pixels, previous):
+            # `previous` stays as it is. These pixels are not handed over, so the next frame may overwrite them.
+            channel.send_shot(Shot(None, shot.captured, REPEATED), lost)
+            continue
+        if order["refuse_repeats"] and is_first and order["was_frozen"]:
             shot = Shot(None, shot.captured, REPEATED)
         # Only the second frame shows that the first was not left over from a freeze.
         is_skipped = is_first and order["refuse_repeats"] and not order["every_frame_is_a_part"]
@@ -64,10 +61,19 @@ def _capture(channel: Channel, order: dict[str, Any]) -> None:
         previous = pixels  # last, because freeing a large frame takes milliseconds
 
 
-def _open(order: dict[str, Any]) -> Iterator[Shot | str | None]:
-    if order["kind"] in CAMERAS:
-        return CAMERAS[order["kind"]](order["address"])
-    return recording.read_recording(Path(order["address"]), order["fps"], paced=order["paced"], loop=order["loop"])
+def _open(order: dict[str, Any], allocate: Allocator) -> Iterator[Shot | str | None]:
+    address = order["address"]
+    match order["kind"]:
+        case "device":
+            return v4l2.read_device(address, allocate)
+        case "gstreamer":
+            return gstreamer.read_pipeline(address, allocate)
+        case "aravis":
+            return aravis.read_camera(address, allocate)
+        case "stream":
+            return mjpeg.read_address(address)
+        case _:
+            return recording.read_recording(Path(address), order["fps"], paced=order["paced"], loop=order["loop"])
 
 
 def _same(pixels: Array, other: Array | None) -> bool:

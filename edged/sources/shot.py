@@ -1,8 +1,12 @@
 """A frame with its time, and the ways in which getting one can fail."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
+from edged.arrays import Array
 from edged.codes import Code, Refusal
 from edged.pictures.frame import Frame
 
@@ -13,6 +17,9 @@ MAX_LOST = 1000
 # GigE Vision counts up to this, and goes on from 1.
 LAST_GIGE_NUMBER = 65535
 REPEATED = Refusal(Code.BAD_FRAME, "frame repeats the last one")
+
+Allocator = Callable[[tuple[int, ...], np.dtype], Array]
+"""Like `np.empty`. A reader decodes its next frame into what this gives, which saves a copy on the way to the model."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,15 +1,22 @@
+import contextlib
 import signal
 import subprocess
+import threading
 import time
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import psutil
 import pytest
 
+from edged.config.schema import CameraConfig
+from edged.config.source import Source
+from edged.pictures.frame import Frame
 from edged.pictures.reading import read_pixels
 from edged.pictures.writing import write_picture
+from edged.sources.camera import connect
 from edged.sources.readers.gstreamer import BUFFER, HEADER, read_pipeline
+from edged.sources.shot import REPEATED
 from tests.rig.cameras import SNOW, RtspCamera, capture_processes, mjpeg_camera, replay_pipeline, write_video
 from tests.rig.parts import SIDE, cap, scanned_cap
 from tests.rig.processes import Daemon, edged, fetch, score, wait_for
@@ -42,7 +49,7 @@ def test_a_frame_that_a_gstreamer_decoder_marks_as_corrupted_is_refused(tmp_path
         position += HEADER.size + length
     data[frames[2] + 42] |= 1  # GST_BUFFER_FLAG_CORRUPTED, in the upper byte of the flags
     recording.write_bytes(data)
-    shots = filter(None, read_pipeline(f"filesrc location={recording} ! gdpdepay"))
+    shots = filter(None, read_pipeline(f"filesrc location={recording} ! gdpdepay", np.empty))
     assert [shot.problem is None for shot in islice(shots, 5)] == [True, True, False, True, True]
 
 
@@ -148,6 +155,17 @@ def test_a_repeated_frame_is_frozen_and_never_judged(line, hear, stacker, good_f
     time.sleep(3)  # through several reconnects
     assert not hear.on("cap/verdict")
     assert hear.on("cap/alarm/camera_lost")[-1]["active"]
+
+
+def test_only_the_repeats_among_changing_frames_are_refused(tmp_path):
+    seeds = [0, 1, 1, 2, 3, 3, 3, 2, 4]
+    for number, seed in enumerate(seeds):
+        write_picture(tmp_path / f"{number}.png", cap(seed))
+    source = Source("gstreamer", f"multifilesrc location={tmp_path}/%d.png caps=image/png,framerate=50/1 ! pngdec")
+    config = CameraConfig.model_construct(trigger="camera")
+    with contextlib.closing(connect(source, config, threading.Event())) as shots:
+        seen = [shot.frame.digest() if shot.frame else shot.problem for shot in islice(filter(None, shots), len(seeds))]
+    assert seen == [REPEATED if seed == last else Frame(cap(seed)).digest() for last, seed in pairwise([None, *seeds])]
 
 
 def test_a_triggered_camera_may_be_silent(line, hear, stacker, good_frames):

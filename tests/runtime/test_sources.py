@@ -38,7 +38,7 @@ STREAM = (
 
 @given(st.integers(0, len(STREAM)))
 def test_a_cut_stream_gives_only_whole_frames(length):
-    frames = [buffer.frame.pixels.tobytes() for buffer in parse_stream(io.BytesIO(STREAM[:length]))]
+    frames = [buffer.frame.pixels.tobytes() for buffer in parse_stream(io.BytesIO(STREAM[:length]), np.empty)]
     assert frames == [b"abcdef"] * sum(length >= end for end in (len(STREAM) - HEADER.size - 8, len(STREAM)))
 
 
@@ -48,7 +48,7 @@ def test_a_damaged_stream_gives_frames_or_a_camera_error(changes):
     for place, value in changes:
         data[place] = value
     with contextlib.suppress(CameraError):
-        assert all(0 < buffer.frame.nbytes < len(data) for buffer in parse_stream(io.BytesIO(data)))
+        assert all(0 < buffer.frame.nbytes < len(data) for buffer in parse_stream(io.BytesIO(data), np.empty))
 
 
 @given(st.lists(st.floats(0, 2), min_size=1))

@@ -16,8 +16,8 @@ import cv2
 import numpy as np
 
 from edged.errors import BadInput
-from edged.pictures.frame import Frame
-from edged.sources.shot import CameraError, Shot, StreamClock, bad_frame
+from edged.sources.readers.driver_buffer import frame_from_buffer
+from edged.sources.shot import Allocator, CameraError, Shot, StreamClock, bad_frame
 
 BUFFERS = 8
 POLL_US = 500_000
@@ -63,7 +63,7 @@ class _Aravis:
         return result
 
 
-def read_camera(address: str) -> Iterator[Shot | str | None]:
+def read_camera(address: str, allocate: Allocator) -> Iterator[Shot | str | None]:
     """`address` is a camera's name, or nothing for the first one, then any `Feature=value` settings."""
     words = address.split()
     named = next((index for index, word in enumerate(words) if "=" in word), len(words))
@@ -91,7 +91,7 @@ def read_camera(address: str) -> Iterator[Shot | str | None]:
     clock = StreamClock()
     while True:
         if buffer := aravis.call("stream_timeout_pop_buffer", c_void_p, stream, c_uint64(POLL_US)):
-            shot = _shot(aravis, buffer, clock)
+            shot = _shot(aravis, buffer, clock, allocate)
             aravis.call("stream_push_buffer", None, stream, buffer)
             yield shot
         else:
@@ -116,7 +116,7 @@ def _widen_socket_buffer(stream: c_void_p, frame_bytes: int) -> Iterator[str]:
             )
 
 
-def _shot(aravis: _Aravis, buffer: c_void_p, clock: StreamClock) -> Shot:
+def _shot(aravis: _Aravis, buffer: c_void_p, clock: StreamClock, allocate: Allocator) -> Shot:
     def get(name: str, returns: Any, *arguments: object) -> Any:
         return aravis.call(f"buffer_get_{name}", returns, buffer, *arguments)
 
@@ -135,8 +135,7 @@ def _shot(aravis: _Aravis, buffer: c_void_p, clock: StreamClock) -> Shot:
     get("image_padding", None, byref(padding), None)
     step = np.dtype(dtype).itemsize
     strides = width * channels * step + padding.value, channels * step, step
-    pixels: Any = np.ndarray((height, width, channels), dtype, data, strides=strides)
-    # Either way they leave the buffer, which the camera will fill again.
-    pixels = pixels.copy() if conversion is None else cv2.cvtColor(pixels, conversion)
-    frame = Frame(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    frame = frame_from_buffer(
+        np.ndarray((height, width, channels), dtype, data, strides=strides), height, conversion, allocate
+    )
     return Shot(frame, clock.captured(get("timestamp", c_uint64) / 1e9, now), number=get("frame_id", c_uint64))

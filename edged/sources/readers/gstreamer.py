@@ -15,14 +15,15 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
+from io import BufferedIOBase
 
 import numpy as np
 
 from edged import MAX_PIXELS
+from edged.arrays import Array
 from edged.errors import BadInput
 from edged.pictures.frame import Frame
-from edged.sources.shot import CameraError, Shot, StreamClock, bad_frame
+from edged.sources.shot import Allocator, CameraError, Shot, StreamClock, bad_frame
 
 PACKAGES = "gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad"
 FORMATS = {"BGR": ("u1", 3), "GRAY8": ("u1", 1), "GRAY16_LE": ("<u2", 1)}
@@ -44,7 +45,7 @@ class Buffer:
     number: int | None
 
 
-def read_pipeline(pipeline: str) -> Iterator[Shot | None]:
+def read_pipeline(pipeline: str, allocate: Allocator) -> Iterator[Shot | None]:
     if not shutil.which("gst-launch-1.0"):
         raise BadInput(f"GStreamer is not installed: apt install {PACKAGES}")
     reading, writing = os.pipe()
@@ -74,7 +75,7 @@ def read_pipeline(pipeline: str) -> Iterator[Shot | None]:
         yield None
     clock = None
     with os.fdopen(reading, "rb") as stream:
-        for buffer in parse_stream(stream):
+        for buffer in parse_stream(stream, allocate):
             captured = time.monotonic()
             if buffer.frame is None:
                 yield bad_frame(captured, "frame damaged or lost in the pipeline")
@@ -87,40 +88,45 @@ def read_pipeline(pipeline: str) -> Iterator[Shot | None]:
     raise console.failure()
 
 
-def parse_stream(stream: BinaryIO) -> Iterator[Buffer]:
+def parse_stream(stream: BufferedIOBase, allocate: Allocator) -> Iterator[Buffer]:
     """Ends where the stream does. Raises CameraError for anything but whole video frames."""
     caps = ""
     while len(header := stream.read(HEADER.size)) == HEADER.size:
         kind, length, stamp, _, offset, offset_end = HEADER.unpack(header)
         if header[:2] != b"\1\0" or length > MAX_PAYLOAD:
             raise CameraError(f"the pipeline sent something other than a frame of up to {MAX_PIXELS:,} pixels")
-        if len(payload := stream.read(length)) < length:
+        payload, pixels = (
+            _room_for_frame(caps, length, allocate) if kind == BUFFER else (np.empty(length, np.uint8), None)
+        )
+        if stream.readinto(payload.data) < length:
             return
         if kind == CAPS:
-            caps = payload[:4096].decode(errors="replace")
+            caps = payload[:4096].tobytes().decode(errors="replace")
         elif kind == GAP:
             yield Buffer(None, None, None)
-        elif kind == BUFFER:
+        elif pixels is not None:
             counted = offset_end == offset + 1
-            yield Buffer(_frame(caps, payload), None if stamp == NO_TIME else stamp / 1e9, offset if counted else None)
+            yield Buffer(Frame(pixels), None if stamp == NO_TIME else stamp / 1e9, offset if counted else None)
 
 
-def _frame(caps: str, payload: bytes) -> Frame:
+def _room_for_frame(caps: str, length: int, allocate: Allocator) -> tuple[Array, Array]:
+    """An array to read a payload of this `length` into, and the picture that it then holds."""
     fields = dict(re.findall(r"(\w+)=\(\w+\)(\w+)", caps))
     try:
-        (dtype, channels), width, height = (
-            FORMATS[fields["format"]],
-            int(fields["width"]),
-            int(fields["height"]),
-        )
+        dtype, channels = FORMATS[fields["format"]]
+        width, height = int(fields["width"]), int(fields["height"])
     except KeyError, ValueError:
         raise CameraError("the pipeline does not end in raw video") from None
+    shape = (height, width, 3) if channels == 3 else (height, width)
     used = width * channels * np.dtype(dtype).itemsize
     stride = (used + 3) // 4 * 4  # GStreamer pads rows to 4 bytes
-    if not 0 < stride * height <= len(payload):
-        raise CameraError(f"a {width}x{height} frame came with only {len(payload)} bytes")
-    rows = np.frombuffer(payload, np.uint8, stride * height).reshape(height, stride)[:, :used].view(dtype)
-    return Frame(rows.reshape(height, width, 3) if channels == 3 else rows)
+    if not 0 < stride * height <= length:
+        raise CameraError(f"a {width}x{height} frame came with only {length} bytes")
+    if used * height == length:
+        pixels = allocate(shape, np.dtype(dtype))
+        return pixels, pixels
+    payload = np.empty(length, np.uint8)
+    return payload, payload[: stride * height].reshape(height, stride)[:, :used].view(dtype).reshape(shape, copy=False)
 
 
 class _Console:

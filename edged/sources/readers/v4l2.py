@@ -16,11 +16,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from edged.arrays import Array
 from edged.errors import BadInput
 from edged.pictures.frame import Frame
 from edged.pictures.reading import decode_pixels
-from edged.sources.shot import CameraError, Shot, bad_frame
+from edged.sources.readers.driver_buffer import frame_from_buffer
+from edged.sources.shot import Allocator, CameraError, Shot, bad_frame
 
 BUFFERS = 4
 VIDEO_CAPTURE = MEMORY_MMAP = 1
@@ -96,7 +96,7 @@ QUERY_BUFFER, QUEUE_BUFFER, DEQUEUE_BUFFER = (_request(number, _Buffer) for numb
 STREAM_ON = 0x40045612
 
 
-def read_device(path: str) -> Iterator[Shot | None]:
+def read_device(path: str, allocate: Allocator) -> Iterator[Shot | None]:
     if not os.access(path, os.R_OK | os.W_OK):
         raise CameraError(f"{path} is not there, or this user may not open it (group video)")
     device, form = os.open(path, os.O_RDWR), _Format(VIDEO_CAPTURE)
@@ -109,36 +109,36 @@ def read_device(path: str) -> Iterator[Shot | None]:
     yield None
     while True:
         fcntl.ioctl(device, DEQUEUE_BUFFER, buffer := _Buffer(type=VIDEO_CAPTURE, memory=MEMORY_MMAP))
-        shot = _shot(buffer, memories[buffer.index][: buffer.bytesused], form)
+        shot = _shot(buffer, memories[buffer.index][: buffer.bytesused], form, allocate)
         fcntl.ioctl(device, QUEUE_BUFFER, buffer)
         yield shot
 
 
-def _start(device: int) -> list[mmap.mmap]:
+def _start(device: int) -> list[memoryview]:
     fcntl.ioctl(device, REQUEST_BUFFERS, granted := _BufferRequest(BUFFERS, VIDEO_CAPTURE, MEMORY_MMAP))
     memories = []
     for index in range(granted.count):
         fcntl.ioctl(device, QUERY_BUFFER, buffer := _Buffer(index, VIDEO_CAPTURE, memory=MEMORY_MMAP))
-        memories.append(mmap.mmap(device, buffer.length, offset=buffer.offset & 0xFFFFFFFF))
+        memories.append(memoryview(mmap.mmap(device, buffer.length, offset=buffer.offset & 0xFFFFFFFF)))
         fcntl.ioctl(device, QUEUE_BUFFER, buffer)
     fcntl.ioctl(device, STREAM_ON, c_uint32(VIDEO_CAPTURE))
     return memories
 
 
-def _shot(buffer: _Buffer, data: bytes, form: _Format) -> Shot:
+def _shot(buffer: _Buffer, data: memoryview, form: _Format, allocate: Allocator) -> Shot:
     stamped = buffer.flags & FLAG_MONOTONIC_TIME
     captured = buffer.seconds + buffer.microseconds / 1e6 if stamped else time.monotonic()
     if buffer.flags & FLAG_ERROR:
         return bad_frame(captured, DAMAGED)
     try:
-        return Shot(Frame(_pixels(data, form)), captured, number=buffer.sequence)
+        return Shot(_frame(data, form, allocate), captured, number=buffer.sequence)
     except BadInput:
         return bad_frame(captured, DAMAGED)
 
 
-def _pixels(data: bytes, form: _Format) -> Array:
+def _frame(data: memoryview, form: _Format, allocate: Allocator) -> Frame:
     if form.pixelformat in JPEG_FORMATS:
-        return decode_pixels(data)
+        return Frame(decode_pixels(bytes(data)))
     dtype, channels, to_bgr, rows = LAYOUTS[form.pixelformat]
     step = np.dtype(dtype).itemsize
     shape, row_bytes = (
@@ -147,7 +147,5 @@ def _pixels(data: bytes, form: _Format) -> Array:
     )
     if len(data) < shape[0] * row_bytes:
         raise BadInput("the frame stops short")
-    pixels: Array = np.ndarray(shape, dtype, data, strides=(row_bytes, channels * step, step))
-    if to_bgr is not None:
-        return cv2.cvtColor(pixels, to_bgr)
-    return pixels[..., 0] if channels == 1 else pixels
+    buffer = np.ndarray(shape, dtype, data, strides=(row_bytes, channels * step, step))
+    return frame_from_buffer(buffer, form.height, to_bgr, allocate)
