@@ -22,12 +22,13 @@ def find_misfiled(scores_without: Callable[[Array], Array], count: int) -> Array
     """
     scores = scores_without(np.empty(0, int))
     doubtful, plain = _outliers(scores, DOUBTFUL), _outliers(scores, PLAIN)
-    if len(doubtful) <= CLEAN_SHARE * count:
+    usual_count = max(1, CLEAN_SHARE * count)
+    if len(doubtful) <= usual_count:
         return plain
     # Misfiled defects vouch for each other, so they are judged with all the doubtful parts out of the fit.
     scores = scores_without(doubtful)
     suspects = _outliers(scores, SUSPECT)
-    if len(suspects) <= CLEAN_SHARE * count:
+    if len(suspects) <= usual_count:
         return plain
     # Where several defects were misfiled, milder ones were too.
     return _outliers(scores, DOUBTFUL) if len(suspects) >= SEVERAL else suspects

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import gumbel_r
 from sklearn.metrics import roc_auc_score
 
 from edged.model.thresholds import Aim, Tail, for_false_reject
@@ -67,6 +68,13 @@ def test_misfiled_defects_are_found_and_good_parts_are_seldom_taken_for_them():
     assert found(rare_but_good) == [] and found(np.append(rare_but_good, 30)) == [242]
     rare_variant = np.append(samples[:4], [8.5, 9, 9.5, 10])
     assert found(rare_variant) == []
+
+
+def test_a_small_folder_may_have_one_odd_good_part_like_a_large_one():
+    ordinary = gumbel_r.ppf(np.arange(1, 30) / 30)
+    odd, defective = np.append(ordinary, 10), np.append(ordinary, 20)
+    assert find_misfiled(lambda _: odd, 30).tolist() == []
+    assert find_misfiled(lambda _: defective, 30).tolist() == [29]
 
 
 def test_known_defects_lower_the_threshold_only_so_far():
