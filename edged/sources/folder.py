@@ -93,11 +93,11 @@ class WatchedFolder:
             self._views_are_watched = True
             for missed_parts in self._missed_parts.values():
                 missed_parts.start()
+        if not self._waiting and not self._config.loop:
+            self._collect_from_scanner()
+        self._collect_missed_part()
         if not self._waiting and self._config.loop:
             self._waiting.update((name, None) for name, _ in self.list_files())
-        elif not self._waiting:
-            self._collect_from_scanner()
-            self._collect_missed_part()
         while self._waiting and not self._is_to_be_judged(name := next(iter(self._waiting))):
             del self._waiting[name]
             self._arrivals.forget(name)

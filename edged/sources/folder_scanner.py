@@ -95,9 +95,11 @@ class FolderScanner(Scanner):
 def _may_be_away(folder: KnownFolder) -> bool:
     """A folder that holds pictures is the real one, and is known as that from then on."""
     try:
+        if folder.is_same():
+            return False
         status = folder.status()
-        if not folder.is_same() and any(names for _, names in walk(folder.path)):
+        if any(names for _, names in walk(folder.path)):
             folder.note_files(status)
-        return not folder.is_same()
+        return not folder.is_same()  # it may have gone during the listing
     except BadInput, OSError:
         return True
