@@ -27,17 +27,20 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 	nice -n 19 $(BIN)/mypy
 
+# Bytecode is kept, or each of the hundreds of commands in the tests would compile its modules again.
 pytest: $(VENV)/.dev test-packages
-	$(BIN)/python -m compileall -q edged export  # or each of the hundreds of commands in the tests may compile it
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	env --unset PYTHONDONTWRITEBYTECODE $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 bench: $(VENV)/.dev test-packages
 	@test -n "$(DATA)" || { echo "Say where the data sets are: make bench DATA=FOLDER"; exit 2; }
 	$(BIN)/python -m benchmarks $(DATA) $(ARGS)
 
+# Compiling every module in advance takes longer than compiling those that are used.
+$(VENV)/.dev: PIP_OPTIONS := --no-compile
+
 $(VENV)/.%: pyproject.toml | base-packages
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --editable '.[$*]'
+	$(BIN)/pip install $(PIP_OPTIONS) --editable '.[$*]'
 	touch $@
 
 base-packages:
