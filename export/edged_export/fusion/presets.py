@@ -86,7 +86,7 @@ PRESETS = {
     ),
     "line": Preset(
         side=384,
-        part_side=288,
+        part_side=272,
         square=False,
         locate=True,
         backbones=("mobilenetv3_large_100.ra_in1k",),
