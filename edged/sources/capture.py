@@ -41,24 +41,24 @@ def _capture(channel: Channel, order: dict[str, Any]) -> None:
             channel.send(event="advice", text=shot)
             continue
         lost = count.lost_before(shot.number)
-        if order["triggered"] and rush.may_be_old(shot.captured):
-            shot = bad_frame(shot.captured, "frames come in a rush after a pause")
+        is_in_rush = order["triggered"] and rush.may_be_old(shot.captured)
         if shot.frame is None:
             channel.send_shot(shot, lost)
             continue
         pixels, is_first = shot.frame.pixels, previous is None
         require_within_limit(pixels.shape[0] * pixels.shape[1])
-        if order["refuse_repeats"] and _same(pixels, previous):
-            # `previous` stays as it is. These pixels are not handed over, so the next frame may overwrite them.
-            channel.send_shot(Shot(None, shot.captured, REPEATED), lost)
-            continue
-        if order["refuse_repeats"] and is_first and order["was_frozen"]:
+        is_repeat = order["refuse_repeats"] and (order["was_frozen"] if is_first else _same(pixels, previous))
+        if is_repeat:
             shot = Shot(None, shot.captured, REPEATED)
+        elif is_in_rush:
+            shot = bad_frame(shot.captured, "frames come in a rush after a pause")
         # Only the second frame shows that the first was not left over from a freeze.
         is_skipped = is_first and order["refuse_repeats"] and not order["every_frame_is_a_part"]
         if not is_skipped:
             channel.send_shot(shot, lost)
-        previous = pixels  # last, because freeing a large frame takes milliseconds
+        # This comes last, because freeing a large frame takes milliseconds.
+        # The next frame may overwrite pixels that were not handed over, so those are copied.
+        previous = pixels if shot.frame else pixels.copy()
 
 
 def _open(order: dict[str, Any], allocate: Allocator) -> Iterator[Shot | str | None]:

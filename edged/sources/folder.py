@@ -109,11 +109,12 @@ class WatchedFolder:
             return None
         if arrived := self._arrivals.read(next(iter(self._waiting)), with_geometry, self._waiting):
             del self._waiting[arrived.name]
-            if arrived.name == self._missed:
+            was_missed = arrived.name == self._missed
+            if was_missed:
                 # No view is judged, because the recipe may have changed during the long wait.
                 self._missed = None
                 arrived.shots.update(dict.fromkeys(arrived.shots, Shot(None, time.monotonic(), MISSED)))
-            if not self._config.loop:
+            if was_missed or not self._config.loop:
                 for name, version in arrived.versions.items():
                     (self._pictures if name == arrived.name else self._companions).add(name, version)
             if self._config.fps:

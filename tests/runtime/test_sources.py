@@ -2,6 +2,7 @@ import contextlib
 import io
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -13,6 +14,7 @@ from edged.config.schema import CameraConfig, StationConfig
 from edged.config.source import Source
 from edged.pictures.frame import Frame
 from edged.pictures.writing import encode
+from edged.sources import capture
 from edged.sources.arrival import Arrivals, ViewFolder
 from edged.sources.camera import connect
 from edged.sources.folder import WatchedFolder
@@ -49,6 +51,23 @@ def test_a_damaged_stream_gives_frames_or_a_camera_error(changes):
         data[place] = value
     with contextlib.suppress(CameraError):
         assert all(0 < buffer.frame.nbytes < len(data) for buffer in parse_stream(io.BytesIO(data), np.empty))
+
+
+def test_a_stream_that_freezes_during_a_rush_gives_no_frame(monkeypatch):
+    steady, after_pause = [number / 10 for number in range(5)], [2, 2.001, 2.1, 2.2, 2.3, 2.4]
+    room, sent = np.empty((2, 2), np.uint8), []
+
+    def shots(*_):
+        for number, captured in enumerate(steady + after_pause):
+            pixels = room if captured in after_pause else room.copy()
+            pixels[:] = min(number, len(steady))
+            yield Shot(Frame(pixels), captured)
+
+    monkeypatch.setattr(capture, "_open", shots)
+    channel = SimpleNamespace(allocate=np.empty, send_shot=lambda shot, _: sent.append(shot))
+    order = {"triggered": True, "refuse_repeats": True, "was_frozen": False, "every_frame_is_a_part": False}
+    capture._capture(channel, order)
+    assert [shot.captured for shot in sent if shot.frame] == steady[1:]
 
 
 @given(st.lists(st.floats(0, 2), min_size=1))

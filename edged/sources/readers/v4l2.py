@@ -16,6 +16,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from edged.arrays import Array
 from edged.errors import BadInput
 from edged.pictures.frame import Frame
 from edged.pictures.reading import decode_pixels
@@ -27,6 +28,7 @@ VIDEO_CAPTURE = MEMORY_MMAP = 1
 FLAG_ERROR, FLAG_MONOTONIC_TIME = 0x40, 0x2000
 DAMAGED = "frame damaged in transfer"
 JPEG_FORMATS = (b"MJPG", b"JPEG")
+THREE_PLANES = (b"YU12", b"YV12")
 
 
 class PixelLayout(NamedTuple):
@@ -147,5 +149,15 @@ def _frame(data: memoryview, form: _Format, allocate: Allocator) -> Frame:
     )
     if len(data) < shape[0] * row_bytes:
         raise BadInput("the frame stops short")
-    buffer = np.ndarray(shape, dtype, data, strides=(row_bytes, channels * step, step))
+    buffer: Array = np.ndarray(shape, dtype, data, strides=(row_bytes, channels * step, step))
+    if form.pixelformat in THREE_PLANES and row_bytes > form.width:
+        buffer = _planes_without_padding(data, form)
     return frame_from_buffer(buffer, form.height, to_bgr, allocate)
+
+
+def _planes_without_padding(data: memoryview, form: _Format) -> Array:
+    """The two colour planes have rows of half the length, and each of those has its own padding."""
+    rows = np.ndarray((form.height * 3 // 2, form.bytesperline), np.uint8, data)
+    brightness = rows[: form.height, : form.width]
+    colour = rows[form.height :].reshape(-1, form.bytesperline // 2)[:, : form.width // 2]
+    return np.vstack([brightness, colour.reshape(-1, form.width)])[..., None]
