@@ -48,13 +48,16 @@ class Section(BaseModel):
 class MqttConfig(Section):
     host: Host = Field("127.0.0.1", description="The broker's name or address.")
     port: Count = Field(1883, ge=1, le=65535, description="The broker's port.")
-    protocol: Protocol = Field("5", description="Under 3.1.1 a refused publish goes unnoticed.")
+    protocol: Protocol = Field("5", description="The MQTT version. Under 3.1.1 a refused publish goes unnoticed.")
     keepalive_s: Count = Field(
-        4, ge=1, le=600, description="The broker declares the line offline after 1.5 times this."
+        4,
+        ge=1,
+        le=600,
+        description="The time between pings. The broker declares the line offline after 1.5 times this.",
     )
     username: str | None = Field(None, description="The line's account at the broker.")
     password_file: File | None = Field(None, description="A file that holds the password alone.")
-    tls: bool = Field(False, description="The broker's certificate and name are then checked.")
+    tls: bool = Field(False, description="Encrypts the connection, and checks the broker's certificate and name.")
     ca_file: File | None = Field(None, description="The authorities to trust, in place of the system's.")
     cert_file: File | None = Field(None, description="A client certificate.")
     key_file: File | None = Field(None, description="The client certificate's key.")
@@ -72,7 +75,9 @@ class MqttConfig(Section):
 
 class HttpConfig(Section):
     listen: Listen = Field(Address("127.0.0.1", 9464), description="Where the page, /metrics and /healthz are served.")
-    token_file: File | None = Field(None, description="Required on any address but loopback.")
+    token_file: File | None = Field(
+        None, description="A file that holds the access token. Required on any address but loopback."
+    )
 
     @model_validator(mode="after")
     def _network_needs_token(self) -> Self:
@@ -82,12 +87,14 @@ class HttpConfig(Section):
 
 
 class ModbusConfig(Section):
-    listen: Listen = Field(Address("127.0.0.1", 5020), description="Opened only if a station has the trigger modbus.")
+    listen: Listen = Field(
+        Address("127.0.0.1", 5020), description="Where Modbus is served, if a station has the trigger modbus."
+    )
 
 
 class OutboxConfig(Section):
     max_mb: Number = Field(500, gt=0, description="Past this size, the oldest verdicts leave the journal.")
-    max_age_days: Number = Field(7, gt=0, description="So do those of this age, in running time.")
+    max_age_days: Number = Field(7, gt=0, description="Verdicts leave the journal after this much running time.")
 
 
 class TotalsConfig(Section):
@@ -97,7 +104,7 @@ class TotalsConfig(Section):
 class EvidenceConfig(Section):
     enabled: bool = Field(True, description="Whether rejects and sampled passes are kept.")
     max_mb: Number = Field(2000, gt=0, description="Past this size, the oldest records go.")
-    max_age_days: Number = Field(30, gt=0, description="So do those of this age, in running time.")
+    max_age_days: Number = Field(30, gt=0, description="Records are deleted after this much running time.")
     pass_every: Count = Field(100, ge=0, description="Keeps one pass in this many; 0 keeps none.")
 
 
@@ -168,7 +175,9 @@ def view_key(view: str, key: str) -> str:
 class StationConfig(CameraConfig):
     model: File = Field(description="The model of the recipe named default.")
     recipes: dict[Name, LocalPath] = Field({}, description="Other models by name, to change over to.")
-    shadow: LocalPath | None = Field(None, description="A model that runs beside the default one, with no say.")
+    shadow: LocalPath | None = Field(
+        None, description="A model that runs beside the default one, and decides no verdict."
+    )
     shadows: dict[Name, LocalPath] = Field({}, description="The shadows of other recipes, by name.")
     views: dict[Name, ViewConfig] = Field(
         {}, max_length=MAX_FURTHER_VIEWS, description="Further cameras on the same part."
