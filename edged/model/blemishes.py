@@ -66,7 +66,7 @@ class BlemishFinder:
             # A very large defect needs no fine pixels, and is never painted out.
             step = math.ceil(math.sqrt((box[2] - box[0]) * (box[3] - box[1])) / MAX_SIDE)
             near_core = _within(_grown(core, round(8 * self._model_pixel), box), box, step)
-            join = np.ones((max(3, round(self._gap / step)) | 1,) * 2, np.uint8)
+            join = _odd_square(round(self._gap / step))
             outline = _outline(self._difference(box, step), near_core, join)
             if outline is None:
                 break
@@ -93,7 +93,7 @@ class BlemishFinder:
 
     def _laid_over(self, picture: Array, box: Box, size: Size) -> Array:
         assert self._placement
-        covered = Window(*np.subtract(box, self._area[:2] * 2) / np.tile(self._scale, 2))
+        covered = Window(*_relative_to(self._area, box) / np.tile(self._scale, 2))
         return np.atleast_3d(self._placement.paste(picture, covered, size, outside=None)).astype(np.float32)
 
 
@@ -160,8 +160,19 @@ def _grown(box: Box, margin: int, limits: Box) -> Box:
     )
 
 
+def _odd_square(side: int) -> Array:
+    """An even side has no centre, and would move the outline."""
+    odd_side = max(3, side if side % 2 else side + 1)
+    return np.ones((odd_side, odd_side), np.uint8)
+
+
+def _relative_to(outer: Box, box: Box) -> Array:
+    left, top, _, _ = outer
+    return np.subtract(box, (left, top, left, top))
+
+
 def _within(inner: Box, box: Box, step: int) -> tuple[slice, slice]:
-    left, top, right, bottom = np.subtract(inner, box[:2] * 2) // step
+    left, top, right, bottom = _relative_to(box, inner) // step
     return slice(top, bottom + 1), slice(left, right + 1)
 
 

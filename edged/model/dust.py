@@ -29,12 +29,15 @@ class DustFilter:
         """The part stays as it is, and so does anything that is large, long or joined to it."""
         small = resize(pixels, self._size)
         smooth = cv2.medianBlur(small, MEDIAN)
-        sharp, large = (
-            above(largest_channel(cv2.absdiff(smooth, other)), self._contrast) for other in (small, self._typical)
-        )
-        things = cv2.max(cv2.dilate(cv2.max(sharp, large) & ~self._part, NEIGHBOURS), self._part)
-        for outline in cv2.findContours(things, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-            if max(cv2.boundingRect(outline)[2:]) <= self._longest:
-                cv2.drawContours(things, [outline], 0, (0,), cv2.FILLED)
-        kept = cv2.resize(cv2.max(things, self._part), size_of(pixels), interpolation=cv2.INTER_NEAREST)
+        stands_out = cv2.max(self._differs(smooth, small), self._differs(smooth, self._typical))
+        beside_part = cv2.dilate(stands_out & ~self._part, NEIGHBOURS)
+        objects = cv2.max(beside_part, self._part)
+        for outline in cv2.findContours(objects, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+            is_dust = max(cv2.boundingRect(outline)[2:]) <= self._longest
+            if is_dust:
+                cv2.drawContours(objects, [outline], 0, (0,), cv2.FILLED)
+        kept = cv2.resize(cv2.max(objects, self._part), size_of(pixels), interpolation=cv2.INTER_NEAREST)
         return cv2.copyTo(pixels, kept, cv2.resize(smooth, size_of(pixels)))
+
+    def _differs(self, first: Array, second: Array) -> Array:
+        return above(largest_channel(cv2.absdiff(first, second)), self._contrast)

@@ -89,61 +89,68 @@ class Arrivals:
     def read(self, name: str, with_geometry: Container[str], behind: Iterable[str]) -> Arrived | None:
         """None while the file, or a companion, may still be on its way. `behind` are the files next in line."""
         files = {view: self._files_of(name, view, geometry=view in with_geometry) for view in self._views}
-        names = [one for own in files.values() for one in own]
-        states = [state_of(one) for one in names]
+        names = [path for paths in files.values() for path in paths]
+        states = [state_of(path) for path in names]
         # A share's clock may be far from ours, so only our own watching is reason to give up on a file.
-        watched = min(map(self._watch, names, states, strict=True))
-        if max(watched, min(map(age_of, states))) < STILL_S:
+        seen_still_s = min(map(self._watch, names, states, strict=True))
+        if max(seen_still_s, min(map(age_of, states))) < STILL_S:
             return None
-        needed_files = {view: 2 if view in with_geometry else 1 for view in files}
-        is_whole = all(len(own) == needed_files[view] for view, own in files.items())
-        if (not is_whole and watched < self._companion_wait) or (self._unreadable == states and watched < GIVE_UP_S):
-            for other in islice(behind, MAX_WATCHED):  # so that their waits run together
-                if other not in self._watched:
-                    self._watch(other, state_of(other))
+        is_whole = all(len(paths) == (2 if view in with_geometry else 1) for view, paths in files.items())
+        awaits_companion = not is_whole and seen_still_s < self._companion_wait
+        may_be_half_written = seen_still_s < GIVE_UP_S
+        if awaits_companion or (self._unreadable == states and may_be_half_written):
+            self._start_watching(behind)
             return None
-        read = {view: _read(own) for view, own in files.items()}
-        is_unreadable = any(shot.problem and files[view] for view, (shot, _) in read.items())
+
+        shots, contents = _read_views(files)
+        is_unreadable = any(shot.problem and files[view] for view, shot in shots.items())
         self._unreadable = states if is_unreadable else None
-        if (is_unreadable and states[0] and watched < GIVE_UP_S) or states != [state_of(one) for one in names]:
+        has_changed = states != [state_of(path) for path in names]
+        if has_changed or (is_unreadable and states[0] and may_be_half_written):
             return None
-        for one in names:
-            self.forget(one)
-        contents = [content for _, own in read.values() for content in own]
+        for path in names:
+            self.forget(path)
         versions = (Version(state[0] if state else 0, content) for state, content in zip(states, contents, strict=True))
-        has_layout = self._views[MAIN_VIEW].geometry is not None or name.lower().rpartition("/")[0].endswith("/rgb")
-        return Arrived(
-            {view: shot for view, (shot, _) in read.items()},
-            dict(zip(names, versions, strict=True)),
-            lacks_companion=not is_whole or (has_layout and len(files[MAIN_VIEW]) == 1),
-        )
+        lacks_geometry = self._may_have_geometry(name) and len(files[MAIN_VIEW]) == 1
+        return Arrived(shots, dict(zip(names, versions, strict=True)), lacks_companion=not is_whole or lacks_geometry)
 
     def forget(self, name: str) -> None:
         self._watched.pop(name, None)
+
+    def _start_watching(self, names: Iterable[str]) -> None:
+        """So that their waits run together with that of the file before them."""
+        for name in islice(names, MAX_WATCHED):
+            if name not in self._watched:
+                self._watch(name, state_of(name))
+
+    def _may_have_geometry(self, name: str) -> bool:
+        return self._views[MAIN_VIEW].geometry is not None or name.lower().rpartition("/")[0].endswith("/rgb")
 
     def _files_of(self, name: str, view: str, *, geometry: bool) -> list[str]:
         """One view's picture and its geometry, as far as they have come."""
         picture: str | None = name
         if view != MAIN_VIEW:
             place = self._views[view].pictures / os.path.relpath(name, self._views[MAIN_VIEW].pictures)
-            picture = self._if_own(name, find_namesake(place))
+            picture = self._if_of_same_part(name, find_namesake(place))
         if picture is None:
             return []
-        depth = self._if_own(name, find_geometry(Path(picture), self._views[view].geometry)) if geometry else None
+        depth = (
+            self._if_of_same_part(name, find_geometry(Path(picture), self._views[view].geometry)) if geometry else None
+        )
         return [picture, depth] if depth else [picture]
 
-    def _if_own(self, name: str, companion: Path | None) -> str | None:
+    def _if_of_same_part(self, name: str, companion: Path | None) -> str | None:
         """None unless the companion is of the same part as the main picture `name`."""
         if companion is None or not self._is_unused(str(companion)):
             return None
-        own, other = state_of(name), state_of(companion)
-        if own and other and other < own:
-            # It may be the last part's: one that came late, or one whose main picture never came.
-            is_far_older = (own[0] - other[0]) / 1e9 > self._companion_wait
+        main_state, companion_state = state_of(name), state_of(companion)
+        if main_state and companion_state and companion_state < main_state:
+            # The companion is older. It may be the last part's: it came late, or its main picture never came.
+            is_far_older = (main_state[0] - companion_state[0]) / 1e9 > self._companion_wait
             was_unpaired = self._was_unpaired(name)
             if is_far_older and (was_unpaired or self._has_served(name) or self._has_served(str(companion))):
                 return None
-            if (is_far_older or was_unpaired) and self._watch(name, own) < self._companion_wait:
+            if (is_far_older or was_unpaired) and self._watch(name, main_state) < self._companion_wait:
                 return None  # this part's own gets its time to come
         return str(companion)
 
@@ -152,6 +159,15 @@ class Arrivals:
         if name not in self._watched or self._watched[name][0] != state:
             self._watched[name] = state, time.monotonic()
         return time.monotonic() - self._watched[name][1]
+
+
+def _read_views(files: Mapping[str, list[str]]) -> tuple[dict[str, Shot], list[str | None]]:
+    """Each view's shot, and the hashes of all the files in their order."""
+    shots, contents = {}, []
+    for view, names in files.items():
+        shots[view], hashes = _read(names)
+        contents += hashes
+    return shots, contents
 
 
 def _read(names: list[str]) -> tuple[Shot, list[str | None]]:

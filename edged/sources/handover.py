@@ -29,7 +29,10 @@ class Channel:
         """Takes over the socket's descriptor."""
         self.connection, self._shared = Connection(socket), shared
         self._next: Array | None = None
-        """Where the next picture goes, if it has the layout of the last one. Both ends know it."""
+        """Where the next picture goes, if it has the layout of the last one. Both ends know it.
+
+        The daemon holds it until the capture process is dead, or a slow one could write over another camera's frame.
+        """
         self._latest: list[Array] = []
         """The daemon holds its latest frame. The capture process writes it, and then compares the next one with it."""
 
@@ -44,7 +47,7 @@ class Channel:
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
         """For the capture process. It gives the same array again until a frame has been sent."""
-        return self._next_or(np.empty, shape, dtype)
+        return self._next_or_new(np.empty, shape, dtype)
 
     def send_shot(self, shot: Shot, lost: int) -> None:
         arrays = shot.frame.arrays if shot.frame else []
@@ -57,16 +60,11 @@ class Channel:
             elif array is not self._next:
                 np.copyto(self._shared.at(Place(*place), writable=True), array)
         self.send(event="written")
-        self._next = answer["next"] and self._shared.at(Place(*answer["next"]), writable=True)
+        self._next = self._shared.at(Place(*answer["next"]), writable=True) if answer["next"] else None
 
     def receive_frame(self, message: dict[str, Any]) -> Frame | None:
         """For the event `shot`. If it raises, the capture process must be killed."""
-        layouts = [(tuple(shape), np.dtype(dtype)) for shape, dtype in message["arrays"]]
-        arrays = []
-        if layouts:
-            picture, *others = layouts
-            arrays = [self._next_or(self._shared.empty, *picture), *(self._shared.empty(*one) for one in others)]
-            self._latest, self._next = arrays, self._shared.empty(*picture)
+        arrays = self._room_for([(tuple(shape), np.dtype(dtype)) for shape, dtype in message["arrays"]])
         places = [self._shared.place_of(array) for array in arrays]
         self.send(places=places, next=None if self._next is None else self._shared.place_of(self._next))
         for array, place in zip(arrays, places, strict=True):
@@ -76,7 +74,18 @@ class Channel:
             raise CameraError(INCOMPLETE)
         return Frame(*arrays) if arrays else None
 
-    def _next_or(self, allocate: Allocator, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    def _room_for(self, layouts: list[tuple[tuple[int, ...], np.dtype]]) -> list[Array]:
+        """For a frame's picture and any depth. It also sets room aside for the next picture."""
+        if not layouts:
+            return []
+        picture_layout, *other_layouts = layouts
+        picture = self._next_or_new(self._shared.empty, *picture_layout)
+        others = [self._shared.empty(*layout) for layout in other_layouts]
+        self._latest = [picture, *others]
+        self._next = self._shared.empty(*picture_layout)
+        return self._latest
+
+    def _next_or_new(self, allocate: Allocator, shape: tuple[int, ...], dtype: np.dtype) -> Array:
         if self._next is not None and (self._next.shape, self._next.dtype) == (shape, dtype):
             return self._next
         return allocate(shape, dtype)

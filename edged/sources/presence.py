@@ -52,7 +52,7 @@ class _Track:
     done: bool = False
     growth: list[float] = field(default_factory=list)
     """From frame to frame while it came in, which is the belt's speed."""
-    row: float = 0
+    row_length: float = 0
     """How far the belt has moved while this blob has reached from edge to edge."""
     parts: int = 1
     refused: int = 0
@@ -100,7 +100,7 @@ class Presence:
         self._bits = 8
         self._tracks: list[_Track] = []
         self._last_picture: Array | None = None
-        self._frames, self._start_is_settled = 0, False
+        self._frames, self._first_part_is_reported = 0, False
         self._lost, self._loss_is_reported = 0, True
         self._crossings: deque[int] = deque(maxlen=REMEMBERED_CROSSINGS)
         """For how many frames each of the last parts moved through the view."""
@@ -123,10 +123,10 @@ class Presence:
         self._tracks += [_Track(blob, np.zeros(2), blob.centre, starting, near_loss=lost > 0) for blob in blobs]
         for track in self._tracks:
             is_row = moving and not track.missing and track.blob.spans(track.blob.centre - track.origin)
-            shots = self._follow_row(track, shot) if is_row else self._decide(track, shot)
-            if shots and track.from_start and track.row < START_ROW:
-                shots = [] if self._start_is_settled else shots[:1]
-                self._start_is_settled = True
+            shots = self._follow_row(track, shot) if is_row else self._follow_part(track, shot)
+            if shots and track.from_start and track.row_length < START_ROW:
+                shots = [] if self._first_part_is_reported else shots[:1]
+                self._first_part_is_reported = True
             found += shots
             if track.has_gone and track.has_crossed:
                 self._crossings.append(track.frames_in_view)
@@ -175,7 +175,7 @@ class Presence:
             stretched = np.atleast_3d(cv2.resize(self._belt, size_of(picture)))
             if np.median(np.abs(rim(stretched) - rim(picture))) < self._contrast / 2:
                 return stretched
-        self._frames, self._start_is_settled = 0, False
+        self._frames, self._first_part_is_reported = 0, False
         return picture.copy()
 
     def _blobs(self, picture: Array) -> list[MovingBlob]:
@@ -223,28 +223,29 @@ class Presence:
     def _follow_row(self, track: _Track, shot: Shot) -> list[Shot]:
         """It may yet be one long part. Otherwise each part's length of it is a part that cannot be inspected."""
         belt_speed = float(np.mean(track.growth or [AT_REST]))
-        track.row += belt_speed
+        track.row_length += belt_speed
         track.resting = 0
-        if track.row < ROW_LENGTH:
-            if not track.done and track.row <= ROW_LENGTH / 2:
+        if track.row_length < ROW_LENGTH:
+            if not track.done and track.row_length <= ROW_LENGTH / 2:
                 track.best, track.best_distance = shot, track.blob.distance
             return []
         usual = self.shapes.usual_box()
         length = 1 if usual is None else usual[np.abs(track.blob.centre - track.origin).argmax()]
-        parts = round((1 + track.row) / length)
+        parts = round((1 + track.row_length) / length)
         new_parts = parts - track.refused
         track.refused = parts
         track.best, track.done = None, True
         return [Shot(None, shot.captured, TOUCHING)] * new_parts
 
-    def _decide(self, track: _Track, shot: Shot) -> list[Shot]:
+    def _follow_part(self, track: _Track, shot: Shot) -> list[Shot]:
+        """Keeps its best frame, and gives that once the part has passed the centre, come to rest or gone."""
         if track.done:
             return []
         distance, seen = track.blob.distance, not track.missing
-        closing = distance < track.best_distance - AT_REST / 4
-        if seen and track.blob.in_position and (closing or distance <= track.best_distance):
+        is_nearing_centre = distance < track.best_distance - AT_REST / 4
+        if seen and track.blob.in_position and (is_nearing_centre or distance <= track.best_distance):
             track.best, track.best_distance, track.parts = shot, distance, self.shapes.count_in(track.blob)
-        at_rest = track.resting >= REST_FRAMES and not closing
+        at_rest = track.resting >= REST_FRAMES and not is_nearing_centre
         if track.best and (not seen or at_rest or distance > track.best_distance + PASSED):
             best = track.best
             track.best, track.done = None, True

@@ -53,10 +53,14 @@ class FrameCount:
 
     def lost_before(self, number: int | None) -> int:
         """A frame without a number is taken as the next one."""
-        expected = None if self._last is None else self._last + 1
+        if self._last is None:
+            self._last = number
+            return 0
+        expected = self._last + 1
         self._last = expected if number is None else number
-        skipped = 0 if number is None or expected is None else number - expected
-        if number is not None and expected is not None and number < expected <= LAST_GIGE_NUMBER + MAX_LOST:
+        skipped = self._last - expected
+        has_wrapped = skipped < 0 and expected <= LAST_GIGE_NUMBER + MAX_LOST
+        if has_wrapped:
             skipped += LAST_GIGE_NUMBER
         return skipped if 0 < skipped <= MAX_LOST else 0
 

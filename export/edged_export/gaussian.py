@@ -39,14 +39,8 @@ class CellGaussians:
             covariance[some] = _inverse_factor((1 - shrinkage) * covariance[some] + prior)
         return cls(mean, groups, covariance)
 
-    def __call__(self, features: Array) -> Array:
-        """Mahalanobis distances, [parts, cells]."""
-        lengths = np.linalg.norm(_by_group((features - self.mean)[:, self.groups]) @ self.whitening, axis=2)
-        by_part = lengths.reshape(len(self.groups), len(features), -1).transpose(1, 0, 2)
-        return np.asarray(by_part.reshape(len(features), -1)[:, self._places_in_groups])
-
     def freeze(self, graph: Graph, features: str) -> str:
-        """[cells, width] -> [cells]"""
+        """[cells, width] -> their Mahalanobis distances, [cells]"""
         residuals = graph("Gather", graph("Sub", features, self.mean), self.groups)
         # The time goes on reading the matrices. They are triangular, so bands of columns skip many zeros.
         bands = [

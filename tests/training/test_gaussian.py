@@ -19,4 +19,3 @@ def test_each_cell_has_its_own_mean_and_the_spread_of_its_square(grid):
     expected = np.sqrt(40) * np.stack([deviations, np.ones(len(rows))])
     frozen = run_nodes(lambda graph, ports: {"map": gaussians.freeze(graph, ports["rows"])}, {"rows": parts})["map"]
     assert frozen == pytest.approx(expected, rel=0.1)
-    assert gaussians(parts) == pytest.approx(frozen, rel=1e-4)

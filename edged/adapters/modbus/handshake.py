@@ -45,7 +45,7 @@ class Status(IntFlag):
 OUTCOMES = {"pass": Status.PASS, "fail": Status.FAIL, "not_inspected": Status.NOT_INSPECTED}
 
 
-class Station(Protocol):
+class StationControl(Protocol):
     """What the handshake needs of a station."""
 
     def is_ready(self) -> bool: ...
@@ -56,7 +56,7 @@ class Station(Protocol):
 
 
 class Handshake:
-    def __init__(self, station: Station) -> None:
+    def __init__(self, station: StationControl) -> None:
         self._station = station
         # As if every bit were high: one that is high from before we started is not an edge.
         self._control = Control(15)

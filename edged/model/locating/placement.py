@@ -54,6 +54,10 @@ class Window(NamedTuple):
     def grown(self, margin: float) -> Self:
         return type(self)(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
+    def within(self, limits: Self) -> Self:
+        left, top = max(self.left, limits.left), max(self.top, limits.top)
+        return type(self)(left, top, min(self.right, limits.right), min(self.bottom, limits.bottom))
+
     def matrix(self, size: Size) -> Array:
         """3 × 3, from the pixel indices of a picture of the window to the part's coordinates."""
         across, down = (self.right - self.left) / size[0], (self.bottom - self.top) / size[1]

@@ -95,16 +95,17 @@ def parse_stream(stream: BufferedIOBase, allocate: Allocator) -> Iterator[Buffer
         kind, length, stamp, _, offset, offset_end = HEADER.unpack(header)
         if header[:2] != b"\1\0" or length > MAX_PAYLOAD:
             raise CameraError(f"the pipeline sent something other than a frame of up to {MAX_PIXELS:,} pixels")
-        payload, pixels = (
-            _room_for_frame(caps, length, allocate) if kind == BUFFER else (np.empty(length, np.uint8), None)
-        )
+        if kind == BUFFER:
+            payload, pixels = _room_for_frame(caps, length, allocate)
+        else:
+            payload = np.empty(length, np.uint8)
         if stream.readinto(payload.data) < length:
             return
         if kind == CAPS:
             caps = payload[:4096].tobytes().decode(errors="replace")
         elif kind == GAP:
             yield Buffer(None, None, None)
-        elif pixels is not None:
+        elif kind == BUFFER:
             counted = offset_end == offset + 1
             yield Buffer(Frame(pixels), None if stamp == NO_TIME else stamp / 1e9, offset if counted else None)
 
@@ -126,7 +127,8 @@ def _room_for_frame(caps: str, length: int, allocate: Allocator) -> tuple[Array,
         pixels = allocate(shape, np.dtype(dtype))
         return pixels, pixels
     payload = np.empty(length, np.uint8)
-    return payload, payload[: stride * height].reshape(height, stride)[:, :used].view(dtype).reshape(shape, copy=False)
+    padded_rows = payload[: stride * height].reshape(height, stride)
+    return payload, padded_rows[:, :used].view(dtype).reshape(shape, copy=False)
 
 
 class _Console:

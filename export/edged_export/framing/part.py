@@ -101,9 +101,8 @@ def _coverage(masks: Sequence[Array], poses: Sequence[Pose], area: Window) -> Ar
     square, size = Window(-radius, -radius, radius, radius), (COVERAGE_SIDE, COVERAGE_SIDE)
     cuts = [Placement(pose, square).cut(mask, area, size, outside=0) for mask, pose in zip(masks, poses, strict=True)]
     covered = np.mean(np.array(cuts) > 127, axis=0)
-    return np.asarray(
-        (np.argwhere(covered >= min(COVERED_BY, covered.max()))[:, ::-1] + 0.5) * 2 * radius / COVERAGE_SIDE - radius
-    )
+    pixel_centres = np.argwhere(covered >= min(COVERED_BY, covered.max()))[:, ::-1] + 0.5
+    return np.asarray(pixel_centres * 2 * radius / COVERAGE_SIDE - radius)
 
 
 def _window(masks: Sequence[Array], poses: Sequence[Pose], area: Window) -> Window:
@@ -131,12 +130,11 @@ def _describe(found: Segmentation, poses: list[Pose], *, turns: bool) -> Learnt:
     # A part that fills the frame needs no window past the frame's edge.
     x, y, _ = statistics["usual"]
     frame = Window(-x, -y, area.right - x, area.bottom - y).grown(statistics["shift_spread"])
-    clipped = Window(*map(max, around[:2], frame[:2], strict=True), *map(min, around[2:], frame[2:], strict=True))
     matches = [template.match(frame, pose, turns=turns)[1] for frame, pose in zip(found.frames, poses, strict=True)]
     usual_match = float(np.quantile(matches, 0.1)) - MATCH_ALLOWANCE
     share = float(np.median([blob.share for blob in found.blobs]))
     is_mark = share < MAX_MARK_SHARE and not statistics["loose"]
-    window_if_still = frame if is_mark else clipped
+    window_if_still = frame if is_mark else around.within(frame)
     spec = LocatorSpec(
         part=PartSpec(
             contrast=found.contrast,
@@ -180,18 +178,19 @@ def _reaches_past_window(learnt: Learnt, found: Segmentation) -> bool:
 
 def _with_limits(learnt: Learnt, found: Segmentation) -> Learnt | None:
     """None if the surroundings of good parts are so busy that a foreign object could hide in them."""
-    locator, cut, beside, own = _locator(learnt), [], [], []
+    locator = _locator(learnt)
+    cut, beside, part_contrast = [], [], []
     for frame, mask in zip(found.frames, found.masks, strict=True):
         pose, difference = locator.pose(frame), found.background.difference(frame)
         cut.append(locator.share_cut_off(frame, pose))
         beside.append(locator.beside(frame, pose, difference).max())
-        own.append(np.quantile(difference[mask > 0], 0.9))
+        part_contrast.append(np.quantile(difference[mask > 0], 0.9))
     middle, high = map(float, np.quantile(beside, [0.5, 0.9]))
     limits = {
         "max_cut": min(1, float(np.quantile(cut, 0.9)) * 2 + CUT_ALLOWANCE),
         "max_beside": max(MIN_BESIDE, BESIDE_FACTOR * high + 2 * (high - middle)),
     }
-    if limits["max_beside"] > max(MIN_BESIDE, min(MAX_BESIDE, float(np.median(own)) / 2)):
+    if limits["max_beside"] > max(MIN_BESIDE, min(MAX_BESIDE, float(np.median(part_contrast)) / 2)):
         return None
     spec = learnt.spec.model_copy(update={"part": locator.part.model_copy(update=limits)})
     return Learnt(spec, learnt.pictures, found.touches_edge)

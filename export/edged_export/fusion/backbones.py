@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from edged.errors import BadInput
 from edged_export.freezing.graph import Graph
 from edged_export.fusion import mobile_nets
-from edged_export.fusion.mobile_nets import Stage
+from edged_export.fusion.mobile_nets import StageOutput
 from edged_export.fusion.networks import export, require_same
 
 # Dinomaly's blocks 2 to 9, as two groups of four.
@@ -45,7 +45,7 @@ def token_network(network: Any, size: tuple[int, int], tiles: int) -> onnx.Model
     return export(_Tokens(network, tiles), 255 * torch.rand(1, 3, *size))
 
 
-def _freeze_stages(graph: Graph, network: Any, picture: str, size: tuple[int, int]) -> list[Stage]:
+def _freeze_stages(graph: Graph, network: Any, picture: str, size: tuple[int, int]) -> list[StageOutput]:
     module, example = _Stages(network), 255 * torch.rand(1, 3, *size)
     with torch.no_grad():
         expected = module(example)
@@ -54,7 +54,9 @@ def _freeze_stages(graph: Graph, network: Any, picture: str, size: tuple[int, in
         raise BadInput("--backbone must be a convolutional network with features at strides 8 and 16")
     model = _mobile_net(module, example) if mobile_nets.is_mobile_net(network) else export(module, example)
     outputs = graph.inline_all(model, picture)
-    return [Stage(name, maps.shape[1], stride) for name, maps, stride in zip(outputs, expected, strides, strict=True)]
+    return [
+        StageOutput(name, maps.shape[1], stride) for name, maps, stride in zip(outputs, expected, strides, strict=True)
+    ]
 
 
 def _mobile_net(module: _Stages, example: Tensor) -> onnx.ModelProto:
@@ -67,18 +69,20 @@ def _mobile_net(module: _Stages, example: Tensor) -> onnx.ModelProto:
     return model
 
 
-def _on_grid(graph: Graph, stage: Stage, size: tuple[int, int], stride: int) -> str:
+def _on_grid(graph: Graph, stage: StageOutput, size: tuple[int, int], stride: int) -> str:
     """Each patch is also blended with its neighbours."""
     if stride == FINE:
         maps = _blurred(graph, stage, size, taps=[1, 1, 1])
         return maps if stage.stride == FINE else graph("Resize", maps, "", [1.0, 1, 2, 2], mode="linear")
     if stage.stride == FINE:
         quarters = np.full((stage.channels, 1, 2, 2), 0.25)
-        stage = Stage(graph("Conv", stage.maps, quarters, strides=[2, 2], group=stage.channels), stage.channels, COARSE)
+        stage = StageOutput(
+            graph("Conv", stage.maps, quarters, strides=[2, 2], group=stage.channels), stage.channels, COARSE
+        )
     return _blurred(graph, stage, size, taps=[1, 2, 1])
 
 
-def _blurred(graph: Graph, stage: Stage, size: tuple[int, int], taps: list[float]) -> str:
+def _blurred(graph: Graph, stage: StageOutput, size: tuple[int, int], taps: list[float]) -> str:
     """A weighted mean of each patch's neighbourhood. ONNX Runtime convolves far faster than it pools."""
     kernel = np.outer(taps, taps).astype(np.float32)
     sums = graph("Conv", stage.maps, np.tile(kernel, (stage.channels, 1, 1, 1)), pads=[1] * 4, group=stage.channels)

@@ -18,8 +18,10 @@ CANDIDATES_PER_PICK = 32
 SELECTION_WIDTH = 128
 # The frozen search holds patches × CHUNK distances at a time, whatever the size of the bank.
 CHUNK = 4096
-# Whitened features may be searched in steps of 1 / STEPS. A group has up to TAGS points in a chunk.
-STEPS, TAGS = 8, 128
+# Whitened features may be searched in steps of 1 / ROUNDING_STEPS.
+ROUNDING_STEPS = 8
+# Of a rounded search, in one chunk. A power of two, because a point's place in its group is stored in a score's bits.
+MAX_GROUP_SIZE = 128
 BLOCK, CACHED_ROWS = 4096, 256
 RIDGE = 0.05
 SOLVER_STEPS = 5
@@ -34,7 +36,7 @@ class Bank:
     searched: Array
     """The columns along which neighbours are sought."""
     neighbours: int
-    """The points are dealt into this many groups, and each gives its nearest: far faster than a top-k."""
+    """The points are split into this many groups, and each gives its nearest: far faster than a top-k."""
     rounded: bool = False
     """The search sees rounded values, which lets the graph find the nearest by a plain maximum."""
 
@@ -66,9 +68,12 @@ class Bank:
         for group in range(self.neighbours):
             members = np.arange(group, len(points), self.neighbours)
             found[:, group] = members[faiss.knn(queries, points[members], 1)[1][:, 0]]
-            if owners is not None and len(own := np.flatnonzero(self.owners[found[:, group]] == owners)):
-                nearest = members[faiss.knn(queries[own], points[members], min(4, len(members)))[1]]
-                found[own, group] = nearest[np.arange(len(own)), (self.owners[nearest] == owners[own, None]).argmin(1)]
+            if owners is not None:
+                from_own_part = np.flatnonzero(self.owners[found[:, group]] == owners)
+                if len(from_own_part):
+                    found[from_own_part, group] = self._nearest_of_another_part(
+                        queries[from_own_part], owners[from_own_part], points[members], members
+                    )
         return found
 
     def explain(self, rows: Array, owners: Array) -> tuple[Array, Array]:
@@ -82,10 +87,13 @@ class Bank:
         residuals, found = np.empty(rows.shape, np.float32), np.empty((len(rows), self.neighbours), np.int64)
 
         def of_block(start: int) -> None:
-            block = rows[start : start + BLOCK].astype(np.float32)
-            near = found[start : start + BLOCK] = self.search(block, owners[start : start + BLOCK])
-            for at in (slice(first, first + CACHED_ROWS) for first in range(0, len(block), CACHED_ROWS)):
-                residuals[start : start + BLOCK][at] = session({"rows": block[at], "found": near[at]})["residuals"]
+            block = slice(start, start + BLOCK)
+            block_rows, block_residuals = rows[block].astype(np.float32), residuals[block]
+            near = self.search(block_rows, owners[block])
+            found[block] = near
+            for first in range(0, len(block_rows), CACHED_ROWS):
+                few = slice(first, first + CACHED_ROWS)
+                block_residuals[few] = session({"rows": block_rows[few], "found": near[few]})["residuals"]
 
         list(ordered_map(of_block, range(0, len(rows), BLOCK)))
         return residuals, found
@@ -105,9 +113,15 @@ class Bank:
         if not np.abs(ours - reference).max() <= 1e-3 * self.neighbours * (1 + np.square(queries).sum(1).max()):
             raise EdgedError("export failed: the graph's search disagrees with faiss")
 
+    def _nearest_of_another_part(self, queries: Array, owners: Array, points: Array, indices: Array) -> Array:
+        """Among these `points`, which have these `indices`. If the few nearest are all its own, the first stays."""
+        nearest = indices[faiss.knn(queries, points, min(4, len(points)))[1]]
+        is_own = self.owners[nearest] == owners[:, None]
+        return np.asarray(nearest[np.arange(len(queries)), is_own.argmin(1)])
+
     def _as_searched(self, rows: Array) -> Array:
         columns = rows.take(self.searched, 1).astype(np.float32)
-        return np.round(STEPS * columns) if self.rounded else columns
+        return np.round(ROUNDING_STEPS * columns) if self.rounded else columns
 
     def _freeze_search(self, graph: Graph, rows: str) -> str:
         if len(self.searched) < self.points.shape[1]:
@@ -115,10 +129,10 @@ class Bank:
             runs = np.split(self.searched, np.flatnonzero(np.diff(self.searched) != 1) + 1)
             rows = graph("Concat", *(graph("Slice", rows, [run[0]], [run[-1] + 1], [1]) for run in runs), axis=1)
         if self.rounded:
-            rows = graph("Round", graph("Mul", rows, float(STEPS)))
+            rows = graph("Round", graph("Mul", rows, float(ROUNDING_STEPS)))
         rows = graph("Pad", rows, [0, 0, 0, 1], 1.0)  # a column of ones is quicker than a bias
         nearness, indices = [], []
-        chunk = TAGS * self.neighbours if self.rounded else CHUNK
+        chunk = MAX_GROUP_SIZE * self.neighbours if self.rounded else CHUNK
         for start in range(0, len(self.points), chunk):
             best, place = self._freeze_nearest(graph, rows, self._as_searched(self.points[start : start + chunk]))
             nearness.append(best)
@@ -134,14 +148,14 @@ class Bank:
         matrix = np.vstack([points.T, -np.square(points).sum(1) / 2])
         if self.rounded:
             # Whole scores have room for the place in their lowest bits, and ArgMax is not vectorised.
-            matrix = TAGS * np.floor(matrix)
+            matrix = MAX_GROUP_SIZE * np.floor(matrix)
             matrix[-1] += np.arange(len(points)) // self.neighbours
         scores = graph("Reshape", graph("MatMul", rows, matrix), [0, -1, self.neighbours])
         if not self.rounded:
             place = graph("ArgMax", scores, axis=1)
             return graph("GatherElements", scores, place, axis=1), place
         best = graph("ReduceMax", scores, [1])
-        place = graph("BitwiseAnd", graph("Cast", best, to=onnx.TensorProto.INT64), TAGS - 1)
+        place = graph("BitwiseAnd", graph("Cast", best, to=onnx.TensorProto.INT64), MAX_GROUP_SIZE - 1)
         # Beyond 64 deviations those bits are rounded away, but any neighbour shows such a patch for a defect.
         return best, graph("Min", place, len(points) // self.neighbours - 1)
 

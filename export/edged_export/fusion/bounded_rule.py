@@ -11,6 +11,7 @@ from scipy.stats import median_abs_deviation
 from edged.arrays import Array
 from edged.model.inspector import BRANCH
 from edged_export.freezing.graph import Graph
+from edged_export.freezing.running import run_nodes
 from edged_export.fusion.rule import Maps, Scale
 
 GAMMA, ALPHA, TAU = 0.6, 0.15, 1.0
@@ -23,7 +24,13 @@ def top_count(grid: tuple[int, int], tiles: int) -> int:
 
 
 def picture_scores(maps: Array, top: int) -> Array:
-    return np.asarray(np.partition(maps, -top, axis=1)[:, -top:].mean(1))
+    found = run_nodes(lambda graph, ports: {"score": _freeze_score(graph, ports["map"], top)}, {"map": maps})
+    return found["score"].ravel()
+
+
+def _freeze_score(graph: Graph, values: str, top: int) -> str:
+    highest, _ = graph.multi("TopK", 2, values, [top])
+    return graph("ReduceMean", highest)
 
 
 def confidences(auxiliary_scores: Sequence[Array]) -> list[float]:
@@ -64,9 +71,5 @@ class BoundedRule:
         fused = graph("Add", branches["memory"], graph("Mul", gate, difference))
         if "cross" in branches:
             fused = graph("Add", graph("Mul", fused, 1 - ALPHA), graph("Mul", branches["cross"], ALPHA))
-
-        def score(values: str) -> str:
-            return graph("ReduceMean", graph.multi("TopK", 2, values, [self.top])[0])
-
-        scores = {BRANCH + name: score(values) for name, values in branches.items()}
-        return {"score": score(fused), "map": graph("Reshape", fused, self.grid), **scores}
+        scores = {BRANCH + name: _freeze_score(graph, values, self.top) for name, values in branches.items()}
+        return {"score": _freeze_score(graph, fused, self.top), "map": graph("Reshape", fused, self.grid), **scores}

@@ -37,11 +37,11 @@ class Dents:
     @classmethod
     def fit(cls, good: Features, rng: np.random.Generator) -> Self:
         # Not the nudged copies: moving a scan makes its slopes ragged.
-        heights, graph = good["heights"][np.unique(good["owner"], return_index=True)[1]], Graph()
+        _, originals = np.unique(good["owner"], return_index=True)
+        heights = good["heights"][originals]
         cells = heights.shape[1], heights.shape[2]
         count = min(cells[0] * cells[1], max(1, MAX_WINDOWS // len(heights)))
-        ports = graph.input("heights", np.float32, cells), graph.input("places", np.int64, [count, 2])
-        session = Session(graph.serialise(dict(zip(("keys", "windows"), _describe(graph, *ports, cells), strict=True))))
+        session = _describing_session(cells, count)
         everywhere = np.indices(cells).reshape(2, -1).T
         found = [
             session({"heights": one.astype(np.float32), "places": rng.permutation(everywhere)[:count]})
@@ -75,6 +75,14 @@ class Dents:
             graph("Pad", graph("Slice", residuals, [1], [FREQUENCIES**2], [1]), [0, 0, 0, 1], MIN_OTHER**0.5)
         )
         return {"dent": graph("Div", dent, other)}
+
+
+def _describing_session(cells: tuple[int, int], count: int) -> Session:
+    """`_describe`, for `count` places."""
+    graph = Graph()
+    heights, places = graph.input("heights", np.float32, cells), graph.input("places", np.int64, [count, 2])
+    keys, windows = _describe(graph, heights, places, cells)
+    return Session(graph.serialise({"keys": keys, "windows": windows}))
 
 
 def _describe(graph: Graph, heights: str, places: str, cells: tuple[int, int]) -> tuple[str, str]:

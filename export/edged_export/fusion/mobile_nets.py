@@ -23,7 +23,7 @@ PLAIN_BLOCKS = ("DepthwiseSeparableConv", "InvertedResidual", "SqueezeExcite")
 COARSEST_STRIDE = 16
 
 
-class Stage(NamedTuple):
+class StageOutput(NamedTuple):
     maps: str
     """[1, channels, rows, columns]"""
     channels: int
@@ -56,7 +56,7 @@ def is_mobile_net(network: Any) -> bool:
     return all(_is_plain(layer) for part in parts for layer in part.modules())
 
 
-def freeze_stages(graph: Graph, network: Any, picture: str, size: tuple[int, int]) -> list[Stage]:
+def freeze_stages(graph: Graph, network: Any, picture: str, size: tuple[int, int]) -> list[StageOutput]:
     """What each stage gives for a normalised picture [1, 3, *size]."""
     stem = _Convolution.of(network.conv_stem, network.bn1)
     maps, stride = _activated(graph, network.bn1.act, stem.freeze(graph, picture)), stem.stride
@@ -65,7 +65,7 @@ def freeze_stages(graph: Graph, network: Any, picture: str, size: tuple[int, int
         for block in blocks:
             maps, channels = _freeze_block(graph, block, maps, pixels=size[0] * size[1] // stride**2)
             stride *= block.conv_dw.stride[0]
-        stages.append(Stage(maps, channels, stride))
+        stages.append(StageOutput(maps, channels, stride))
     return stages
 
 

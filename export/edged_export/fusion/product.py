@@ -160,10 +160,8 @@ class _Fitting:
     def _fit(self, left_out: Array, number: int) -> Paths:
         encoded = self._encoded
         parts = np.setdiff1d(np.arange(len(encoded.parts)), left_out)
-        synthetic, rng = (
-            encoded.synthetic and encoded.synthetic.of_parts(parts),
-            np.random.default_rng([self._seed, number]),
-        )
+        synthetic = encoded.synthetic.of_parts(parts) if encoded.synthetic else None
+        rng = np.random.default_rng([self._seed, number])
         return _fit_paths(encoded.with_copies(parts), synthetic, encoded.encoder, self._preset, rng)
 
 
@@ -193,16 +191,16 @@ def _fit_paths(
             auxiliary = Residual.fit(good, preset, rng)
         case _:
             auxiliary = Gaussian.fit(good, encoder.grid)
-    light: list[Branch] = [auxiliary]
+    beside_memory: list[Branch] = [auxiliary]
     if not preset.bounded_rule:
-        light.append(WholePicture.fit(good, encoder.grid, encoder.on_part))
-        light.append(Absence.fit(good) if encoder.spec.locator else Spots.fit(good))
-    colour = [Memory.fit(good, ("colour",), synthetic, preset, rng), *light]
+        beside_memory.append(WholePicture.fit(good, encoder.grid, encoder.on_part))
+        beside_memory.append(Absence.fit(good) if encoder.spec.locator else Spots.fit(good))
+    colour = [Memory.fit(good, ("colour",), synthetic, preset, rng), *beside_memory]
     if "shape" not in good:
         return {"main": colour}
     joint = Memory.fit(good, ("colour", "shape"), synthetic, preset, rng)
     on_geometry = CrossModal.fit(good, rng) if preset.bounded_rule else Dents.fit(good, rng)
-    return {"main": [joint, *light, on_geometry], "colour_only": colour}
+    return {"main": [joint, *beside_memory, on_geometry], "colour_only": colour}
 
 
 def _map_features(paths: Paths, features: Features) -> dict[GraphName, Maps]:

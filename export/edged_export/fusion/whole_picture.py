@@ -12,6 +12,7 @@ import numpy as np
 
 from edged.arrays import Array
 from edged_export.freezing.graph import Graph
+from edged_export.freezing.running import run_nodes
 from edged_export.fusion.features import Features
 
 # A cell is about this many patches a side, or more where the picture would have too many cells.
@@ -39,28 +40,25 @@ class WholePicture:
     @classmethod
     def fit(cls, good: Features, grid: tuple[int, int], on_part: Array) -> Self:
         counted = on_part.astype(np.float32)[:, None]
-        down, across = _poolings(grid)
-
-        def pooled(patches: Array) -> Array:
-            by_row = down @ (patches[:, :WIDTH] * counted).reshape(grid[0], -1)
-            return np.asarray(across @ by_row.reshape(len(down), grid[1], -1)).ravel()
-
-        rows = np.array([pooled(patches) for patches in good["colour"]])
+        strongest = {"colour": good["colour"][..., :WIDTH]}
+        cells = run_nodes(
+            lambda graph, ports: {"cells": _freeze_cells(graph, ports["colour"], grid, counted)}, strongest
+        )["cells"]
+        rows = cells.reshape(len(cells), -1)
         residuals = np.empty_like(rows)
         folds = np.unique(good["owner"], return_inverse=True)[1] % INNER_FOLDS
         for fold in np.unique(folds):
             mean, axes = _blend(rows[folds != fold] if folds.any() else rows)
             centred = rows[folds == fold] - mean
             residuals[folds == fold] = centred - centred @ axes.T @ axes
-        usual = np.square(residuals).mean(0).reshape(len(down) * len(across), -1)
+        usual = np.square(residuals).mean(0).reshape(-1, cells.shape[-1])
         usual += CELL_PRIOR * usual.mean(1, keepdims=True) + PICTURE_PRIOR * usual.mean() + 1e-6
         return cls(grid, counted, *_blend(rows), usual**-0.5)
 
     def freeze(self, graph: Graph, features: dict[str, str]) -> dict[str, str]:
         down, across = _poolings(self.grid)
-        strongest = graph("Mul", graph("Slice", features["colour"], [0], [self.weights.shape[1]], [1]), self.on_part)
-        by_row = graph("MatMul", down, graph("Reshape", strongest, [self.grid[0], -1]))
-        cells = graph("MatMul", across, graph("Reshape", by_row, [len(down), self.grid[1], -1]))
+        strongest = graph("Slice", features["colour"], [0], [self.weights.shape[1]], [1])
+        cells = _freeze_cells(graph, strongest, self.grid, self.on_part)
         centred = graph("Sub", graph("Reshape", cells, [-1, 1]), self.mean[:, None])
         axes = graph.exact(self.axes)
         explained = graph("MatMul", graph("Transpose", graph("MatMul", axes, centred)), axes)
@@ -70,6 +68,13 @@ class WholePicture:
         coarse = graph("Reshape", graph.length(graph("Mul", residuals, self.weights)), [1, 1, len(down), len(across)])
         fine = graph("Resize", coarse, "", "", [1, 1, *self.grid], mode="linear")
         return {"whole": graph("Reshape", fine, [-1])}
+
+
+def _freeze_cells(graph: Graph, patches: str, grid: tuple[int, int], on_part: Array) -> str:
+    """[patches, width] -> their means in each cell, [rows, columns, width]"""
+    down, across = _poolings(grid)
+    by_row = graph("MatMul", down, graph("Reshape", graph("Mul", patches, on_part), [grid[0], -1]))
+    return graph("MatMul", across, graph("Reshape", by_row, [len(down), grid[1], -1]))
 
 
 def _poolings(grid: tuple[int, int]) -> list[Array]:

@@ -1,11 +1,13 @@
 """The novelty learner: how unlike any good part is this, at its worst place and as a whole?"""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from edged.arrays import Array
+from edged.model.session import Session
 from edged_export.freezing.graph import Graph
 from edged_export.gaussian import CellGaussians, principal_axes
 
@@ -31,10 +33,6 @@ class _Product:
             axes, CellGaussians.fit(good @ axes, each_cell_alone, SHRINKAGE), overall.mean(0), overall.std(0) + 0.01
         )
 
-    def __call__(self, cells: Array) -> Array:
-        overall = np.linalg.norm((cells.mean(1) - self.centre) / self.spread, axis=1)
-        return np.asarray(np.log(np.stack([self.cells(cells @ self.axes).max(1), overall], axis=1) + EPSILON))
-
     def freeze(self, graph: Graph, cells: str) -> tuple[str, str]:
         heat = self.cells.freeze(graph, graph("MatMul", cells, self.axes))
         overall = graph.length(graph.standardise(graph("ReduceMean", cells, [0]), self.centre, self.spread))
@@ -55,8 +53,15 @@ class Novelty:
 
     def __call__(self, cells: Array) -> Array:
         """[parts, 2]: the logarithms of the worst cell's distance and of the whole picture's."""
-        distances = np.stack([product(cells) for product in self.products])
-        return np.asarray(distances[distances.sum(2).argmin(0), np.arange(len(cells))], np.float64)
+        parts = cells.astype(np.float32)
+        return np.array([self._session({"cells": part})["distances"][0] for part in parts], np.float64)
+
+    @cached_property
+    def _session(self) -> Session:
+        graph, product = Graph(), self.products[0]
+        cells = graph.input("cells", np.float32, [len(product.cells.mean), len(product.centre)])
+        distances, _ = self.freeze(graph, cells)
+        return Session(graph.serialise({"distances": distances}))
 
     def freeze(self, graph: Graph, cells: str) -> tuple[str, str]:
         """[cells, paths] -> those distances [1, 2], and the heat map [1, cells]."""

@@ -20,7 +20,7 @@ MAX_PATCHES = 256
 
 @dataclass(frozen=True)
 class Allowances:
-    looks: Array
+    blemishes: Array
     """[count, width]: the residuals of harmless blemishes, at unit length."""
     amounts: Array
     """[count]: the heat that each had."""
@@ -35,17 +35,14 @@ class Allowances:
         if not len(rejected):
             return None
         heat = reviewed["heat"][rejected]
-        parts, patches = np.nonzero(heat > max(threshold - BLEMISH, 0))
-        # Each part's worst patch comes before any part's second worst.
-        ranks = np.argsort(np.argsort(-heat, axis=1), axis=1)
-        kept = np.argsort(ranks[parts, patches], kind="stable")[:MAX_PATCHES]
-        used, parts = np.unique(parts[kept], return_inverse=True)
-        if not len(used):
+        parts, patches = _worst_patches(heat, above=max(threshold - BLEMISH, 0))
+        if not len(parts):
             return None
-        looks = unit(residuals(reviewed["rows"][rejected[used]])[parts, patches[kept]])
-        every = cls(looks, heat[used[parts], patches[kept]], grid)
-        safe = ~every._would_pass(residuals, defects, threshold)
-        return cls(every.looks[safe], every.amounts[safe], grid) if safe.any() else None
+        needed_parts, rows_of_parts = np.unique(parts, return_inverse=True)
+        blemishes = unit(residuals(reviewed["rows"][rejected[needed_parts]])[rows_of_parts, patches])
+        candidates = cls(blemishes, heat[parts, patches], grid)
+        safe = ~candidates._would_pass(residuals, defects, threshold)
+        return cls(blemishes[safe], candidates.amounts[safe], grid) if safe.any() else None
 
     def freeze(self, graph: Graph, residuals: str, heat: str) -> str:
         """`heat` [patches], less the allowances. It is never taken under 0, the peak of an ordinary part."""
@@ -57,7 +54,7 @@ class Allowances:
     def _freeze_each(self, graph: Graph, residuals: str) -> str:
         """[patches, count]"""
         lengths = graph("Unsqueeze", graph("Add", graph.length(residuals), 1e-9), [1])
-        cosines = graph("MatMul", graph("Div", residuals, lengths), self.looks.T)
+        cosines = graph("MatMul", graph("Div", residuals, lengths), self.blemishes.T)
         shares = graph("Clip", graph.standardise(cosines, SOMEWHAT_ALIKE, ALIKE - SOMEWHAT_ALIKE), 0.0, 1.0)
         return graph("Mul", shares, self.amounts)
 
@@ -70,3 +67,11 @@ class Allowances:
         worst = residuals(defects["rows"][caught])[np.arange(len(caught)), heat.argmax(1)]
         each = run_nodes(lambda graph, ports: {"each": self._freeze_each(graph, ports["z"])}, {"z": worst[None]})
         return np.asarray((heat.max(1, keepdims=True) - each["each"][0] <= threshold).any(0))
+
+
+def _worst_patches(heat: Array, above: float) -> tuple[Array, Array]:
+    """Their parts and places. Each part's worst patch comes before any part's second worst."""
+    parts, patches = np.nonzero(heat > above)
+    ranks = np.argsort(np.argsort(-heat, axis=1), axis=1)
+    kept = np.argsort(ranks[parts, patches], kind="stable")[:MAX_PATCHES]
+    return parts[kept], patches[kept]
